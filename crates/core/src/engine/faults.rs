@@ -35,6 +35,7 @@ impl Faults {
         for fault in &job.faults {
             match *fault {
                 Fault::LostWorkers { at, workers } => faults.add(origin + at, Mishap::Lose(workers)),
+                Fault::JobDown { .. } => {}
                 Fault::Outage { at, service, lasts } => {
                     let until = origin + at + lasts;
                     faults.add(origin + at, Mishap::Down(service));

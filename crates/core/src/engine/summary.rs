@@ -42,6 +42,8 @@ impl Engine<'_> {
             cpu_utilization: if paid.vcpus > 0.0 { (pool.meter.activity.vcpus / paid.vcpus).min(1.0) } else { 0.0 },
             workers_peak: pool.fleet.peak,
             workers_final,
+            vcpus_peak: pool.fleet.peak * worker.vcpus,
+            pools: Vec::new(),
             threads_peak: worker.threads.max(pool.site.shape.threads).max(self.threads.peak),
             worker,
             memory: pool.meter.memory.finish(&self.pipeline.stages, job),

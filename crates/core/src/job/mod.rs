@@ -22,6 +22,10 @@ pub struct Job {
     pub steps: Vec<Step>,
     pub services: Vec<Service>,
     pub faults: Vec<Fault>,
+    /// Streaming with autoscaling, in order of time.
+    pub updates: Vec<Update>,
+    /// Streaming: a job that its own traffic leaves further behind than this does not keep up.
+    pub max_backlog: Seconds,
     pub model: Model,
     pub prices: Prices,
 }
@@ -74,9 +78,23 @@ pub struct Backoff {
 pub enum Fault {
     LostWorkers { at: Seconds, workers: u32 },
     Outage { at: Seconds, service: usize, lasts: Seconds },
+    /// Nothing is processed. The workers are still billed, and their processes start afresh at the end.
+    JobDown { at: Seconds, lasts: Seconds },
+}
+
+/// An in-flight change of a streaming job's options, `at` a time since the start of traffic. What it leaves out stays.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Update {
+    pub at: Seconds,
+    pub min_workers: Option<u32>,
+    pub max_workers: Option<u32>,
+    pub target_cpu: Option<f64>,
 }
 
 impl Job {
+    /// For a job with no target of its own.
+    pub const USUAL_MAX_BACKLOG: Seconds = Seconds(900.0);
+
     /// A job with no steps yet, on a fixed pool, under the default model and at no cost.
     pub fn new(mode: Mode, sdk: Sdk, machine: Machine, workers: u32) -> Self {
         let disk =
@@ -90,6 +108,8 @@ impl Job {
             steps: Vec::new(),
             services: Vec::new(),
             faults: Vec::new(),
+            updates: Vec::new(),
+            max_backlog: Self::USUAL_MAX_BACKLOG,
             model: Model::new(sdk),
             prices: Prices::default(),
         }
@@ -97,6 +117,12 @@ impl Job {
 
     pub fn is_streaming(&self) -> bool {
         matches!(self.mode, Mode::Streaming { .. })
+    }
+
+    /// The most workers that it may ever have.
+    pub fn most_workers(&self) -> u32 {
+        let ceilings = self.options.autoscaling.map(|limits| limits.max_workers).into_iter();
+        ceilings.chain(self.updates.iter().filter_map(|update| update.max_workers)).fold(self.options.workers, u32::max)
     }
 
     pub fn sdk_of(&self, step: &Step) -> Sdk {

@@ -33,6 +33,10 @@ pub struct Step {
     /// The job's SDK when absent.
     pub sdk: Option<Sdk>,
     pub hints: ResourceHints,
+    /// For a grouping on a stream.
+    pub triggering: Triggering,
+    /// For a map with keys, on a stream.
+    pub state: Option<State>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,6 +181,40 @@ pub struct Stream {
     pub partitions: Option<u32>,
     /// Elements waiting at the start.
     pub backlog: f64,
+    pub late: Option<Late>,
+}
+
+/// The `share` of a stream's elements that arrive `by` so long behind the watermark.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Late {
+    pub share: f64,
+    pub by: Seconds,
+}
+
+/// When a grouping emits panes besides the one at its window's close, and what they hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Triggering {
+    /// With no window, the only panes.
+    pub early: Option<Trigger>,
+    /// Each pane holds all of its key's values in the window so far.
+    pub accumulating: bool,
+    pub allowed_lateness: Seconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    /// Above zero.
+    Every(Seconds),
+    /// At least 1.
+    Count(f64),
+}
+
+/// What a stateful step keeps for each live key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct State {
+    pub size: Bytes,
+    /// From a key's first element until a timer clears it. Above zero, and infinite if nothing does.
+    pub lifetime: Seconds,
 }
 
 /// Elements a second.
@@ -238,6 +276,8 @@ impl Step {
             reshuffle_after: false,
             sdk: None,
             hints: ResourceHints::default(),
+            triggering: Triggering::default(),
+            state: None,
         }
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct Activity {
 pub(crate) struct Log {
     pub events: Vec<Event>,
     pub omitted: u64,
-    by_kind: [usize; EventKind::Outage as usize + 1],
+    by_kind: [usize; EventKind::Update as usize + 1],
 }
 
 impl Meter {

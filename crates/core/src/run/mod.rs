@@ -2,9 +2,11 @@
 
 mod detail;
 mod stage;
+mod streaming;
 
 pub use detail::*;
 pub use stage::*;
+pub use streaming::*;
 
 use std::collections::BTreeMap;
 
@@ -30,6 +32,10 @@ pub struct Run {
     pub worker: WorkerLayout,
     pub workers_peak: u32,
     pub workers_final: u32,
+    /// The most vCPUs held at once, over all pools.
+    pub vcpus_peak: u32,
+    /// One, unless right fitting makes more. `workers_peak` and `workers_final` count them together.
+    pub pools: Vec<PoolRun>,
     /// The most threads allowed on one VM.
     pub threads_peak: u32,
     pub memory: MemoryUse,
@@ -140,37 +146,14 @@ pub enum Scope {
     Bundle,
 }
 
+/// The workers that run the stages of like resource hints.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct StreamingRun {
-    #[serde(rename = "latency_s")]
-    pub latency: Latency,
-    /// The mean rate of arrival.
-    pub input_per_s: f64,
-    /// Arrived and not fully processed at the end.
-    pub backlog_elements: f64,
-    /// The greatest age that the oldest unprocessed element reached.
-    #[serde(rename = "backlog_peak_s")]
-    pub backlog_peak: Seconds,
-    /// From the largest backlog until it was gone, projected past the end if it is still shrinking.
-    /// None if the job was never behind, or is not catching up.
-    #[serde(rename = "backlog_clear_s")]
-    pub backlog_clear: Option<Seconds>,
-    /// The most that open windows held.
-    #[serde(rename = "window_state_peak_bytes")]
-    pub window_state_peak: Bytes,
-    pub cost_per_hour_usd: f64,
-    /// The highest steady rate that the pool sustains. It takes many runs, so a sweep fills it in.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub capacity_per_s: Option<f64>,
-}
-
-/// Over finished elements; all zero if there were none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Latency {
-    pub mean: Seconds,
-    pub p50: Seconds,
-    pub p95: Seconds,
-    pub p99: Seconds,
+pub struct PoolRun {
+    pub worker: WorkerLayout,
+    /// Indices into [`Run::stages`].
+    pub stages: Vec<usize>,
+    pub workers_peak: u32,
+    pub workers_final: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -192,7 +175,7 @@ pub struct Event {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
     Autoscaling,
@@ -202,7 +185,10 @@ pub enum EventKind {
     OomKill,
     WorkerLost,
     Throttling,
+    /// A service, or the job itself, goes down or comes back.
     Outage,
+    /// An in-flight change of options.
+    Update,
 }
 
 /// An assumed constant, or a guessed input, on which the run rests.

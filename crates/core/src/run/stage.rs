@@ -64,13 +64,15 @@ pub struct ThreadTime {
     pub cpu_queue: Seconds,
     /// Queued for Python's interpreter lock, or for a served model.
     pub lock_queue: Seconds,
-    /// Blocked: the steps' own waiting, calls, storage, shuffle and commits.
+    /// Blocked: the steps' own waiting, calls, storage, shuffle and state reads.
     pub wait: Seconds,
     /// Held back by a service's limits or outage.
     pub throttled: Seconds,
     /// Held back by the VM's disk or network.
     pub bandwidth_queue: Seconds,
     pub setup: Seconds,
+    /// Streaming: asleep with a failed bundle, before it is tried again.
+    pub retry_delay: Seconds,
     /// On slow records.
     pub slow_elements: Seconds,
     /// The part of `cpu` that went to garbage collection.
@@ -94,6 +96,6 @@ pub struct StepRun {
 impl ThreadTime {
     pub fn total(&self) -> Seconds {
         let queued = self.cpu_queue + self.lock_queue + self.throttled + self.bandwidth_queue;
-        self.cpu + self.wait + queued + self.setup + self.slow_elements
+        self.cpu + self.wait + queued + self.setup + self.retry_delay + self.slow_elements
     }
 }

@@ -245,7 +245,7 @@ impl<S: Server> Workload for Streaming<'_, S> {
                 backlog_clear: self.history.time_to_clear(network, now).filter(|_| outcome.works()),
                 window_state_peak: self.history.state_peak,
                 cost_per_hour_usd: running_cost / (network.duration / Seconds::HOUR),
-                capacity_per_s: None,
+                ..StreamingRun::default()
             }),
             stages: std::mem::take(&mut network.counts),
         }

@@ -44,7 +44,7 @@ pub(crate) fn gzip(elements: f64, files: u64) -> Step {
 pub(crate) fn traffic(traffic: Traffic, partitions: Option<u32>, backlog: f64) -> Step {
     Step {
         element_size: Some(Bytes(100.0)),
-        ..Step::new("Read", Kind::Stream(Stream { traffic, partitions, backlog }), vec![])
+        ..Step::new("Read", Kind::Stream(Stream { traffic, partitions, backlog, late: None }), vec![])
     }
 }
 
