@@ -3,14 +3,13 @@
 mod batch;
 mod billing;
 mod engine;
-mod fleet;
+mod events;
+mod ids;
 mod job;
 mod math;
-mod model;
 mod pipeline;
 mod policy;
 mod pool;
-mod queue;
 mod random;
 mod record;
 mod run;
@@ -22,7 +21,6 @@ mod worker;
 
 pub use billing::{Bill, ComputeUnit, Prices, Usage};
 pub use job::*;
-pub use model::{Constant, Model, Provenance, Quantity};
 pub use run::*;
-pub use simulate::{Refusal, simulate};
+pub use simulate::{simulate, simulate_together};
 pub use units::{Bytes, BytesPerSecond, Seconds};

@@ -1,4 +1,4 @@
-//! Times and sizes, as types that cannot be mixed up.
+//! Times, sizes, work and rates, as types that cannot be mixed up.
 
 use std::fmt;
 use std::iter::Sum;
@@ -7,20 +7,21 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub, SubAssign};
 use serde::Serialize;
 
 macro_rules! unit {
-    ($(#[$doc:meta])* $name:ident) => {
+    ($(#[$doc:meta])* $vis:vis $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize)]
-        pub struct $name(pub f64);
+        $vis struct $name(pub f64);
 
+        #[allow(dead_code, reason = "not every unit needs each of these")]
         impl $name {
-            pub const ZERO: Self = Self(0.0);
-            pub const INFINITY: Self = Self(f64::INFINITY);
+            $vis const ZERO: Self = Self(0.0);
+            $vis const INFINITY: Self = Self(f64::INFINITY);
 
-            pub fn min(self, other: Self) -> Self {
+            $vis fn min(self, other: Self) -> Self {
                 if other.0 < self.0 { other } else { self }
             }
 
-            pub fn max(self, other: Self) -> Self {
+            $vis fn max(self, other: Self) -> Self {
                 if other.0 > self.0 { other } else { self }
             }
         }
@@ -81,17 +82,99 @@ macro_rules! unit {
 }
 
 unit!(
-    /// A span of time, or the time since the job was submitted.
-    Seconds
+    /// A span of time. Results give a moment as the time since the job was submitted.
+    pub Seconds
 );
 unit!(
     /// A size. Fractional, because most sizes here are means.
-    Bytes
+    pub Bytes
 );
 unit!(
     /// The speed of a disk, a network link or a stream.
-    BytesPerSecond
+    pub BytesPerSecond
 );
+unit!(
+    /// An amount of work: the seconds that it takes one thread on an idle N1 vCPU.
+    pub(crate) Work
+);
+unit!(
+    /// Elements, or whatever else is being counted, a second.
+    pub(crate) Rate
+);
+
+/// A moment on the simulation's clock, which starts when the job is submitted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub(crate) struct Instant(pub f64);
+
+impl Instant {
+    pub(crate) const START: Self = Self(0.0);
+    pub(crate) const NEVER: Self = Self(f64::INFINITY);
+
+    pub(crate) fn min(self, other: Self) -> Self {
+        if other.0 < self.0 { other } else { self }
+    }
+
+    pub(crate) fn max(self, other: Self) -> Self {
+        if other.0 > self.0 { other } else { self }
+    }
+
+    pub(crate) fn since_start(self) -> Seconds {
+        Seconds(self.0)
+    }
+}
+
+impl Add<Seconds> for Instant {
+    type Output = Self;
+    fn add(self, span: Seconds) -> Self {
+        Self(self.0 + span.0)
+    }
+}
+
+impl AddAssign<Seconds> for Instant {
+    fn add_assign(&mut self, span: Seconds) {
+        self.0 += span.0;
+    }
+}
+
+impl Sub<Seconds> for Instant {
+    type Output = Self;
+    fn sub(self, span: Seconds) -> Self {
+        Self(self.0 - span.0)
+    }
+}
+
+impl Sub for Instant {
+    type Output = Seconds;
+    fn sub(self, earlier: Self) -> Seconds {
+        Seconds(self.0 - earlier.0)
+    }
+}
+
+impl Work {
+    /// What takes this long on an idle N1 vCPU, or in waiting.
+    pub(crate) fn lasting(time: Seconds) -> Self {
+        Self(time.0)
+    }
+
+    /// The time that it takes at a `pace` of so many seconds for each of its own.
+    pub(crate) fn at_pace(self, pace: f64) -> Seconds {
+        Seconds(self.0 * pace)
+    }
+}
+
+impl Rate {
+    pub(crate) fn of(count: f64, span: Seconds) -> Self {
+        Self(count / span.0)
+    }
+
+    pub(crate) fn over(self, span: Seconds) -> f64 {
+        self.0 * span.0
+    }
+
+    pub(crate) fn time_for(self, count: f64) -> Seconds {
+        Seconds(count / self.0)
+    }
+}
 
 impl Seconds {
     pub const MINUTE: Self = Self(60.0);

@@ -4,22 +4,29 @@ use std::collections::BTreeMap;
 
 use super::stages::Stages;
 use super::stragglers;
-use crate::Seconds;
-use crate::engine::Cluster;
 use crate::policy::batch_autoscaling::Observed;
+use crate::pool::Pool;
+use crate::units::{Instant, Work};
+use crate::{Autoscaling, Seconds};
 
 /// None until some bundle is at work, since there is no throughput to go by.
-pub(super) fn observe(cluster: &Cluster, stages: &Stages, holds_shuffle: bool, now: Seconds) -> Option<Observed> {
-    let (pool, site) = (&cluster.pool, &cluster.pool.site);
-    let (model, limits) = (&site.job.model, site.job.options.autoscaling?);
+pub(super) fn observe(
+    pool: &Pool,
+    limits: &Autoscaling,
+    stages: &Stages,
+    throttled: bool,
+    holds_shuffle: bool,
+    now: Instant,
+) -> Option<Observed> {
+    let (spec, model) = (pool.spec(), &pool.spec().job.model);
     let taking = pool.ready().filter(|(_, worker)| worker.allowed > 0).count() as f64;
     if taking == 0.0 || stages.running() == 0.0 {
         return None;
     }
     let threads_per_worker = pool.threads() / taking;
-    let mut flows = BTreeMap::<usize, (f64, f64)>::new();
-    for (load, (threads, rate)) in pool.flows() {
-        let flow = flows.entry(site.loads[load].stage).or_default();
+    let mut flows = BTreeMap::<_, (f64, f64)>::new();
+    for (load, (threads, rate)) in pool.working() {
+        let flow = flows.entry(pool.loads()[load].stage).or_default();
         *flow = (flow.0 + threads, flow.1 + rate);
     }
     // The parts worth making of some work: each must pay for its split.
@@ -28,25 +35,26 @@ pub(super) fn observe(cluster: &Cluster, stages: &Stages, holds_shuffle: bool, n
         false => 0.0,
     };
     let (mut work, mut usable_threads) = (Seconds::ZERO, 0.0);
-    for &index in &stages.active {
-        let (stage, backlog) = (&site.stages[index], stages.backlog(index));
+    for &index in stages.active.iter().filter(|&&stage| spec.stages[stage].pool == spec.pool) {
+        let (stage, backlog) = (&spec.stages[index], stages.backlog(index));
         let pace = flows.get(&index).map_or(1.0, |(threads, rate)| threads / rate);
         let (bundles, length) = backlog.left(stage);
-        work += backlog.total.length() * pace + stage.slow.iter().map(|&(_, cpu)| cpu).sum();
-        usable_threads += parts(backlog.units(), length * pace).max(bundles);
+        work +=
+            backlog.total.length().at_pace(pace) + stage.slow.iter().map(|&(_, cpu)| cpu).sum::<Work>().at_pace(1.0);
+        usable_threads += parts(backlog.units(), length.at_pace(pace)).max(bundles);
     }
     let enough = f64::from(limits.max_workers) * threads_per_worker;
     for (_, progress) in pool.ready().flat_map(|(_, worker)| worker.running(now)) {
         if usable_threads >= enough {
             break;
         }
-        let seen = stragglers::observe(&progress, stages, site);
+        let seen = stragglers::observe(&progress, stages, spec);
         let slow = seen.stuck.map_or(Seconds::ZERO, |(_, _, behind)| behind);
         usable_threads += 1.0 + parts(seen.spare(), seen.time * (1.0 - seen.done) + slow);
     }
     let (busy, vcpus) =
         pool.ready().filter(|(_, worker)| worker.busy() > 0).fold((0.0, 0.0), |(busy, vcpus), (_, worker)| {
-            (busy + worker.activity().vcpus, vcpus + f64::from(site.shape.machine.vcpus))
+            (busy + worker.activity().vcpus, vcpus + f64::from(spec.shape.machine.vcpus))
         });
     (!flows.is_empty() || busy > 0.0).then(|| Observed {
         workers: pool.size(),
@@ -55,7 +63,7 @@ pub(super) fn observe(cluster: &Cluster, stages: &Stages, holds_shuffle: bool, n
         usable_threads,
         cpu: busy / vcpus,
         // Busy vCPUs show that some other stage would gain from more.
-        throttled: cluster.services.throttling() && busy / vcpus < limits.target_cpu,
+        throttled: throttled && busy / vcpus < limits.target_cpu,
         holds_shuffle,
     })
 }

@@ -3,22 +3,24 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::ids::{LoadId, StageId};
 use crate::pipeline::{Demand, Stage};
 use crate::random::{Seed, Varying};
+use crate::units::Work;
 use crate::worker::{Bundle, Load};
-use crate::{Bytes, Job, Seconds};
+use crate::{Bytes, Job};
 
 /// What the bundles of one run of pieces have in common.
 #[derive(Clone, Copy, Debug)]
 struct Template {
     left: u64,
-    load: u32,
+    load: LoadId,
     values: f64,
     units: f64,
     cpu: Varying,
     wait: Varying,
     /// A draw can round to nothing, and a bundle must have a length.
-    least: Seconds,
+    least: Work,
     held: Bytes,
     grows: Bytes,
 }
@@ -29,7 +31,7 @@ pub(super) struct Backlog {
     runs: Vec<Template>,
     /// Failed bundles and the residuals of splits, which go first.
     returned: VecDeque<Bundle>,
-    stage: u32,
+    stage: StageId,
     seed: Seed,
     made: u64,
     /// The values handed out, and the slow records among them.
@@ -39,13 +41,13 @@ pub(super) struct Backlog {
     /// Of all the stage's bundles.
     pub total: Demand,
     /// The part of a bundle's length that does not depend on its size.
-    pub overhead: Seconds,
+    pub overhead: Work,
 }
 
 impl Backlog {
-    /// Adds the stage's loads to `loads`: one for each mix of CPU, waiting and calls among its pieces. A hot key can be
+    /// Makes the stage's loads with `add_load`: one for each mix of CPU, waiting and calls among its pieces. A hot key can be
     /// all work on its values, where light keys are mostly work on each key.
-    pub(super) fn new(index: usize, stage: &Stage, job: &Job, loads: &mut Vec<Load>) -> Self {
+    pub(super) fn new(id: StageId, stage: &Stage, job: &Job, add_load: impl FnMut(Load) -> LoadId) -> Self {
         // A shuffle's runs are many, and of few sizes.
         let mut demands = BTreeMap::new();
         let mut mixes: Vec<((i32, i32), Demand, f64)> = Vec::new();
@@ -61,23 +63,27 @@ impl Backlog {
             mixes[mix].1.add(demand, run.count);
             mixes[mix].2 += run.each.values * run.count;
             total.add(demand, run.count);
-            runs.push(Template {
-                left: run.count as u64,
-                load: (loads.len() + mix) as u32,
-                values: run.each.values,
-                units: run.units,
-                cpu: Varying::new(demand.cpu, demand.cpu_variance),
-                wait: Varying::new(demand.wait, demand.wait_variance),
-                least: demand.length() * 1e-9,
-                held: demand.held,
-                grows: demand.grows,
-            });
+            runs.push((
+                mix,
+                Template {
+                    left: run.count as u64,
+                    load: LoadId::default(),
+                    values: run.each.values,
+                    units: run.units,
+                    cpu: Varying::new(demand.cpu.at_pace(1.0), demand.cpu_variance),
+                    wait: Varying::new(demand.wait, demand.wait_variance),
+                    least: demand.length() * 1e-9,
+                    held: demand.held,
+                    grows: demand.grows,
+                },
+            ));
         }
-        loads.extend(mixes.iter().map(|(_, demand, values)| Load::new(index, stage, *values, demand, job)));
+        let loads: Vec<_> =
+            mixes.iter().map(|(_, demand, values)| Load::new(id, *values, demand)).map(add_load).collect();
         Self {
-            runs,
+            runs: runs.into_iter().map(|(mix, run)| Template { load: loads[mix], ..run }).collect(),
             returned: VecDeque::new(),
-            stage: index as u32,
+            stage: id,
             seed: stage.seed,
             made: 0,
             values_made: 0.0,
@@ -102,10 +108,10 @@ impl Backlog {
     }
 
     /// Bundles left, and their length, slow records apart.
-    pub(super) fn left(&self, stage: &Stage) -> (f64, Seconds) {
+    pub(super) fn left(&self, stage: &Stage) -> (f64, Work) {
         let fresh = self.total.length() * (1.0 - self.values_made / stage.input.values.max(f64::MIN_POSITIVE));
         let count = stage.input.bundles - self.made as f64 + self.returned.len() as f64;
-        (count, fresh.max(Seconds::ZERO) + self.returned.iter().map(|bundle| bundle.length).sum())
+        (count, fresh.max(Work::ZERO) + self.returned.iter().map(|bundle| bundle.length).sum())
     }
 
     pub(super) fn put_back(&mut self, bundle: Bundle) {
@@ -122,7 +128,7 @@ impl Backlog {
         let run = self.runs.last_mut()?;
         let seed = self.seed.nth(self.made);
         let mut rng = seed.rng();
-        let length = (run.cpu.draw(&mut rng) + run.wait.draw(&mut rng)).max(run.least);
+        let length = Work::lasting(run.cpu.draw(&mut rng) + run.wait.draw(&mut rng)).max(run.least);
         let growth = if run.grows > Bytes::ZERO { run.grows / length.0 } else { Bytes::ZERO };
         let Template { load, values, units, held, .. } = *run;
         run.left -= 1;
@@ -139,10 +145,11 @@ impl Backlog {
         {
             self.slow_made += 1;
         }
-        let (slow, lifetime) = (first_slow..self.slow_made, Seconds::INFINITY);
+        let (slow, lifetime) = (first_slow..self.slow_made, Work::INFINITY);
         Some(Bundle {
             stage: self.stage,
             load,
+            item: 0,
             failures: 0,
             residual: false,
             slow,

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 
 use super::backlog::Backlog;
+use crate::Cause;
 use crate::engine::StageCount;
+use crate::ids::{Id, StageId};
 use crate::pipeline::Stage;
-use crate::pool::{Loss, Supply};
-use crate::worker::{Bundle, Site, Thread, Worker};
-use crate::{Cause, Seconds};
+use crate::pool::{Loss, Pool, Supply};
+use crate::units::Instant;
+use crate::worker::{Bundle, Loads, Spec, Thread, Worker};
 
 /// The failure of one bundle that fails the job.
 pub(super) const ATTEMPTS: u8 = 4;
@@ -17,28 +19,28 @@ pub(super) struct Stages {
     /// None until the stage starts.
     pub backlogs: Vec<Option<Backlog>>,
     /// Started and not ended.
-    pub active: Vec<usize>,
+    pub active: Vec<StageId>,
     /// Those with bundles to hand out, in order of starting.
-    open: VecDeque<usize>,
+    open: VecDeque<StageId>,
     /// Those whose inputs are complete, and since when.
-    pub ready: VecDeque<(Seconds, usize)>,
-    /// By stage: how many of its inputs have not ended, and the stages that need it.
+    pub ready: VecDeque<(Instant, StageId)>,
+    /// By stage: how many of its inputs have not ended, and the stages that need it. A stream never ends.
     unmet: Vec<usize>,
-    needed_by: Vec<Vec<usize>>,
+    needed_by: Vec<Vec<StageId>>,
     /// Attempts started.
     pub started: u64,
     pub retries: u64,
     /// The stage whose bundle used up its attempts, and how.
-    pub fatal: Option<(usize, Cause)>,
+    pub fatal: Option<(StageId, Cause)>,
     /// When the job must next be looked at: at once, after a stage ends or a bundle fails.
-    pub due: Seconds,
+    pub due: Instant,
     pub over: bool,
 }
 
 impl Stages {
     pub(super) fn new(stages: &[Stage]) -> Self {
         let mut needed_by = vec![Vec::new(); stages.len()];
-        for (index, stage) in stages.iter().enumerate() {
+        for (index, stage) in StageId::zip(stages) {
             stage.needs.iter().for_each(|&need| needed_by[need].push(index));
         }
         Self {
@@ -46,21 +48,21 @@ impl Stages {
             backlogs: stages.iter().map(|_| None).collect(),
             active: Vec::new(),
             open: VecDeque::new(),
-            ready: (0..stages.len())
-                .filter(|&index| stages[index].needs.is_empty())
-                .map(|index| (Seconds::ZERO, index))
+            ready: StageId::zip(stages)
+                .filter(|(_, stage)| stage.bounded && stage.needs.is_empty())
+                .map(|(id, _)| (Instant::START, id))
                 .collect(),
-            unmet: stages.iter().map(|stage| stage.needs.len()).collect(),
+            unmet: stages.iter().map(|stage| stage.needs.len() + usize::from(!stage.bounded)).collect(),
             needed_by,
             started: 0,
             retries: 0,
             fatal: None,
-            due: Seconds::ZERO,
+            due: Instant::START,
             over: false,
         }
     }
 
-    pub(super) fn backlog(&self, stage: usize) -> &Backlog {
+    pub(super) fn backlog(&self, stage: StageId) -> &Backlog {
         self.backlogs[stage].as_ref().expect("the stage has started")
     }
 
@@ -68,16 +70,26 @@ impl Stages {
         !self.open.is_empty()
     }
 
+    /// The threads of a pool that have nothing to do, and nothing queued.
+    pub(super) fn idle_threads(&self, pool: &Pool) -> usize {
+        let own = |stage: &&StageId| pool.spec().stages[**stage].pool == pool.spec().pool;
+        if self.open.iter().any(|stage| own(&stage)) {
+            return 0;
+        }
+        let running: f64 = self.active.iter().filter(own).map(|&stage| f64::from(self.counts[stage].running)).sum();
+        (pool.threads() - running) as usize
+    }
+
     pub(super) fn running(&self) -> f64 {
         self.active.iter().map(|&stage| f64::from(self.counts[stage].running)).sum()
     }
 
     /// Whether the stage has started to write output that a later one has not finished reading.
-    pub(super) fn output_is_needed(&self, stage: usize) -> bool {
+    pub(super) fn output_is_needed(&self, stage: StageId) -> bool {
         self.counts[stage].bundles > 0.0 && self.needed_by[stage].iter().any(|&later| self.counts[later].end.is_none())
     }
 
-    pub(super) fn start(&mut self, stage: usize, backlog: Backlog, now: Seconds) {
+    pub(super) fn start(&mut self, stage: StageId, backlog: Backlog, now: Instant) {
         if backlog.is_empty() {
             self.counts[stage].start = Some(now);
         } else {
@@ -88,10 +100,11 @@ impl Stages {
     }
 
     /// Ends the stages that have nothing left, and returns whether any did.
-    pub(super) fn end_finished(&mut self, now: Seconds) -> bool {
+    pub(super) fn end_finished(&mut self, now: Instant) -> bool {
         let (counts, backlogs) = (&self.counts, &self.backlogs);
-        let is_done =
-            |stage: &mut usize| counts[*stage].running == 0 && backlogs[*stage].as_ref().is_some_and(Backlog::is_empty);
+        let is_done = |stage: &mut StageId| {
+            counts[*stage].running == 0 && backlogs[*stage].as_ref().is_some_and(Backlog::is_empty)
+        };
         let done: Vec<_> = self.active.extract_if(.., is_done).collect();
         for &stage in &done {
             self.counts[stage].end = Some(now);
@@ -106,7 +119,7 @@ impl Stages {
     }
 
     pub(super) fn put_back(&mut self, bundle: Bundle) {
-        let stage = bundle.stage as usize;
+        let stage = bundle.stage;
         let backlog = self.backlogs[stage].as_mut().expect("the stage has started");
         if backlog.is_empty() {
             self.open.push_front(stage);
@@ -115,8 +128,8 @@ impl Stages {
     }
 
     #[inline]
-    fn leave(&mut self, thread: &Thread, now: Seconds) -> &mut StageCount {
-        let count = &mut self.counts[thread.bundle.stage as usize];
+    fn leave(&mut self, thread: &Thread, now: Instant) -> &mut StageCount {
+        let count = &mut self.counts[thread.bundle.stage];
         count.running -= 1;
         count.longest = count.longest.max(now - thread.started);
         if count.running == 0 {
@@ -128,13 +141,19 @@ impl Stages {
 
 impl Supply for Stages {
     #[inline(always)]
-    fn take(&mut self, worker: &Worker, freed: Option<usize>, site: &Site, now: Seconds) -> Option<Bundle> {
-        let position =
-            self.open.iter().position(|&stage| worker.can_run(site.stages[stage].sdk, freed, &site.shape))?;
+    fn take(
+        &mut self,
+        worker: &Worker,
+        freed: Option<usize>,
+        spec: &Spec,
+        loads: &Loads,
+        now: Instant,
+    ) -> Option<Bundle> {
+        let position = self.open.iter().position(|&stage| worker.can_run(stage, freed, spec))?;
         let stage = self.open[position];
         let backlog = self.backlogs[stage].as_mut()?;
-        let mut bundle = backlog.take(&site.stages[stage])?;
-        bundle.draw_lifetime(site.loads[bundle.load as usize].hazard_per_element);
+        let mut bundle = backlog.take(&spec.stages[stage])?;
+        bundle.draw_lifetime(loads[bundle.load].hazard_per_element);
         if backlog.is_empty() {
             self.open.remove(position);
         }
@@ -149,19 +168,19 @@ impl Supply for Stages {
     }
 
     #[inline]
-    fn finished(&mut self, thread: &Thread, now: Seconds) {
+    fn finished(&mut self, thread: &Thread, now: Instant) {
         let count = self.leave(thread, now);
         count.values += thread.bundle.values;
         count.bundles += 1.0;
     }
 
-    fn failed(&mut self, thread: Thread, loss: Loss, now: Seconds) {
+    fn failed(&mut self, thread: Thread, loss: Loss, now: Instant) {
         self.leave(&thread, now);
         let mut bundle = thread.bundle;
         if let Loss::Failed(cause) = loss {
             bundle.failures = bundle.failures.saturating_add(1);
             if bundle.failures >= ATTEMPTS {
-                self.fatal.get_or_insert((bundle.stage as usize, cause));
+                self.fatal.get_or_insert((bundle.stage, cause));
             }
         }
         if self.fatal.is_none() && !self.over {

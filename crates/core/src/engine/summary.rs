@@ -1,52 +1,69 @@
 //! From the engine's last state to a [`Run`].
 
-use super::{Engine, StageCount, Workload};
-use crate::fleet::start_up;
+use super::Engine;
+use super::workload::{StageCount, Workload};
+use crate::ids::{Id, PoolId, StageId};
 use crate::pipeline::{Amount, Demand, Pipeline, Stage};
+use crate::pool::{Pool, start_up};
 use crate::record::Reading;
+use crate::services::Services;
+use crate::units::Instant;
 use crate::worker::Shape;
-use crate::{Job, Mode, ResourceHints, Run, Seconds, StageRun, Step, StepRun, ThreadTime};
+use crate::{
+    Job, MemoryUse, Mode, PoolRun, ResourceHints, Run, Seconds, Span, StageRun, Step, StepRun, ThreadTime, Trace,
+};
 
-impl Engine<'_> {
-    pub(super) fn finish(mut self, mut workload: impl Workload, now: Seconds) -> Run {
-        let job = self.cluster.pool.site.job;
-        let workers_final = self.cluster.pool.size();
-        let shutdown = if job.is_streaming() { Seconds::ZERO } else { job.model.shutdown_time };
-        let duration = now + shutdown;
-        let threads = if job.is_streaming() { self.cluster.pool.threads() } else { 0.0 };
-        self.cluster.pool.shut_down(now, &mut workload);
-        self.sample_until(duration, &workload);
-        let last = Reading { threads, ..self.read(duration, &workload) };
-        let timeline = self.timeline.take().map(|timeline| timeline.finish(last)).unwrap_or_default();
+pub(crate) struct Finished {
+    pub run: Run,
+    /// Whether a longer run could have another outcome.
+    pub open_ended: bool,
+}
 
-        let ending = workload.finish(&self.cluster, now);
-        let pool = self.cluster.pool;
-        let paid = pool.paid(duration);
-        let usage = paid.usage(ending.metered, duration, job);
-        let cost_usd = job.prices.bill(&usage);
-        let worker = Shape::new(job, job.options.machine.memory, ResourceHints::default()).layout();
+impl<W: Workload> Engine<'_, W> {
+    pub(super) fn summarise(mut self, services: &mut Services) -> Finished {
+        let (job, stages, now) = (self.cluster.job, self.cluster.stages, self.now);
         let order = self.pipeline.order();
         let mut rank = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &stage)| rank[stage] = position);
-        let mut trace = pool.meter.trace.map(|trace| trace.finish()).unwrap_or_default();
-        trace.spans.iter_mut().for_each(|span| span.stage = rank[span.stage as usize] as u32);
-        let stage_run = |&index: &usize| {
-            stage_run(&self.pipeline.stages[index], &ending.stages[index], pool.meter.thread_time[index], &rank, job)
+        let pool_run = |(id, pool): (PoolId, &Pool)| PoolRun {
+            worker: pool.spec().shape.layout(),
+            stages: (0..order.len()).filter(|&rank| stages[order[rank]].pool == id).collect(),
+            workers_peak: pool.vms().peak,
+            workers_final: pool.size(),
         };
-        Run {
+        let pools: Vec<_> = PoolId::zip(self.cluster.pools.iter()).map(pool_run).collect();
+
+        let shutdown = if job.is_streaming() { Seconds::ZERO } else { job.model.shutdown_time };
+        let end = now + shutdown;
+        let threads = if job.is_streaming() { self.cluster.pools.iter().map(|pool| pool.threads()).sum() } else { 0.0 };
+        self.cluster.pools.iter_mut().for_each(|pool| pool.close(Instant::NEVER, now, &mut self.workload));
+        self.sample_before(end);
+        let last = Reading { threads, ..self.read(end) };
+        let timeline = self.timeline.take().map(|timeline| timeline.finish(last)).unwrap_or_default();
+
+        let ending = self.workload.finish(&self.cluster, services, now);
+        let paid = self.cluster.pools.paid(end);
+        let usage = paid.usage(ending.metered, end, job);
+        let cost_usd = job.prices.bill(&usage);
+        let worker = Shape::new(job, job.options.machine.memory, ResourceHints::default()).layout();
+        let (workers_peak, vcpus_peak) = (self.cluster.pools.workers_peak, self.cluster.pools.vcpus_peak);
+        let Records { thread_time, memory, trace } = Records::of(self.cluster.pools.into_vec(), &rank, stages, job);
+        let stage_run = |&id: &StageId| stage_run(&stages[id], &ending.stages[id], thread_time[id], &rank, job);
+        let most_threads = pools.iter().map(|pool| pool.worker.threads).chain(self.scalers.iter().map(|it| it.0.peak));
+        let run = Run {
             outcome: ending.outcome,
             failure: ending.failure,
-            duration,
-            overhead: start_up(job).min(now) + shutdown,
-            throughput_per_s: ending.throughput_per_s,
-            cpu_utilization: if paid.vcpus > 0.0 { (pool.meter.activity.vcpus / paid.vcpus).min(1.0) } else { 0.0 },
-            workers_peak: pool.fleet.peak,
-            workers_final,
-            vcpus_peak: pool.fleet.peak * worker.vcpus,
-            pools: Vec::new(),
-            threads_peak: worker.threads.max(pool.site.shape.threads).max(self.threads.peak),
+            duration: end.since_start(),
+            overhead: start_up(job).min(now.since_start()) + shutdown,
+            throughput_per_s: ending.throughput.0,
+            cpu_utilization: if paid.vcpus > 0.0 { (last.activity.vcpus / paid.vcpus).min(1.0) } else { 0.0 },
+            workers_peak,
+            workers_final: pools.iter().map(|pool| pool.workers_final).sum(),
+            vcpus_peak,
+            threads_peak: most_threads.fold(worker.threads, u32::max),
+            pools,
             worker,
-            memory: pool.meter.memory.finish(&self.pipeline.stages, job),
+            memory,
             oom_kills: self.oom_kills,
             bundles: ending.stages.iter().map(|stage| stage.bundles.round() as u64).fold(0, u64::saturating_add),
             splits: ending.stages.iter().map(|stage| stage.splits).sum(),
@@ -63,14 +80,48 @@ impl Engine<'_> {
             },
             streaming: ending.streaming,
             stages: order.iter().map(stage_run).collect(),
-            steps: step_runs(self.pipeline, &ending.stages, &pool.meter.thread_time, job),
-            services: self.cluster.services.finish(now),
-            events: pool.meter.log.events,
-            events_omitted: pool.meter.log.omitted,
+            steps: step_runs(self.pipeline, &ending.stages, &thread_time, job),
+            services: services.leave(self.cluster.id, now),
+            events: self.cluster.log.events,
+            events_omitted: self.cluster.log.omitted,
             assumptions: job.assumptions(),
             timeline,
             trace,
+        };
+        Finished { run, open_ended: ending.open_ended }
+    }
+}
+
+/// What the pools recorded, put together.
+struct Records {
+    /// By stage.
+    thread_time: Vec<ThreadTime>,
+    /// Of the VM that came nearest to its limit.
+    memory: MemoryUse,
+    trace: Trace,
+}
+
+impl Records {
+    /// `rank` is each stage's place in the result.
+    fn of(pools: Vec<Pool>, rank: &[usize], stages: &[Stage], job: &Job) -> Self {
+        let thread_time = vec![ThreadTime::default(); stages.len()];
+        let (mut all, count) =
+            (Self { thread_time, memory: MemoryUse::default(), trace: Trace::default() }, pools.len());
+        for (index, (meter, tracer)) in pools.into_iter().map(Pool::into_records).enumerate() {
+            all.thread_time.iter_mut().zip(&meter.thread_time).for_each(|(sum, time)| sum.add(time, 1.0));
+            let memory = meter.memory.finish(stages, job);
+            if index == 0 || memory.fill() > all.memory.fill() {
+                all.memory = memory;
+            }
+            let Trace { spans, omitted } = tracer.map(|tracer| tracer.finish()).unwrap_or_default();
+            all.trace.omitted += omitted;
+            all.trace.spans.extend(spans.into_iter().map(|span| Span {
+                worker: span.worker * count as u32 + index as u32,
+                stage: rank[span.stage as usize] as u32,
+                ..span
+            }));
         }
+        all
     }
 }
 
@@ -93,8 +144,8 @@ fn stage_run(stage: &Stage, count: &StageCount, thread_time: ThreadTime, rank: &
         peak_parallelism: count.peak,
         max_parallelism: if rebalances { max_parallelism } else { Some(stage.input.bundles) },
         largest_share,
-        start: count.start,
-        end: count.end,
+        start: count.start.map(Instant::since_start),
+        end: count.end.map(Instant::since_start),
         elements: count.values,
         progress: count.progress,
         bundles: count.bundles.round() as u64,
@@ -137,6 +188,11 @@ fn step_runs(pipeline: &Pipeline, counts: &[StageCount], times: &[ThreadTime], j
         share(time.throttled, none, &mut by(|demand| demand.calls.iter().map(|calls| calls.waits).sum()));
         share(time.bandwidth_queue, none, &mut by(|demand| (demand.egress + demand.disk).0));
         share(time.setup, none, &mut stage.residents.iter().map(|r| (r.step, (r.process_setup + r.instance_setup).0)));
+        share(
+            time.retry_delay,
+            none,
+            &mut by(|demand| demand.hazard + demand.calls.iter().map(|it| it.calls).sum::<f64>()),
+        );
         let slow =
             |step: usize| job.steps[step].slow_elements.iter().map(|slow| slow.cpu.0 * f64::from(slow.count)).sum();
         share(time.slow_elements, time.slow_elements, &mut stage.steps().into_iter().map(|step| (step, slow(step))));

@@ -1,15 +1,17 @@
 //! What to simulate. Whoever builds a [`Job`] has already applied Dataflow's defaults and checked each value: numbers
 //! are finite and not negative, indices are in range, and every step comes after the steps that it reads.
 
+mod model;
 mod options;
 mod step;
 
+pub use model::{Constant, Model, Provenance, Quantity};
 pub use options::*;
 pub use step::*;
 
 use serde::Serialize;
 
-use crate::{Bytes, BytesPerSecond, Model, Prices, Seconds};
+use crate::{Bytes, BytesPerSecond, Prices, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -76,10 +78,20 @@ pub struct Backoff {
 /// `at` counts from submission in batch, and from the start of traffic in streaming.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
-    LostWorkers { at: Seconds, workers: u32 },
-    Outage { at: Seconds, service: usize, lasts: Seconds },
+    LostWorkers {
+        at: Seconds,
+        workers: u32,
+    },
+    Outage {
+        at: Seconds,
+        service: usize,
+        lasts: Seconds,
+    },
     /// Nothing is processed. The workers are still billed, and their processes start afresh at the end.
-    JobDown { at: Seconds, lasts: Seconds },
+    JobDown {
+        at: Seconds,
+        lasts: Seconds,
+    },
 }
 
 /// An in-flight change of a streaming job's options, `at` a time since the start of traffic. What it leaves out stays.
@@ -89,6 +101,25 @@ pub struct Update {
     pub min_workers: Option<u32>,
     pub max_workers: Option<u32>,
     pub target_cpu: Option<f64>,
+}
+
+/// Why a job cannot be simulated: Dataflow would refuse it, or it is past one of the simulator's limits.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// The index of the step at fault, if one is.
+    pub step: Option<usize>,
+    pub message: String,
+}
+
+impl Fault {
+    /// When it begins, and how long it lasts.
+    pub(crate) fn span(self) -> (Seconds, Seconds) {
+        match self {
+            Self::LostWorkers { at, .. } => (at, Seconds::ZERO),
+            Self::Outage { at, lasts, .. } | Self::JobDown { at, lasts } => (at, lasts),
+        }
+    }
 }
 
 impl Job {
@@ -119,10 +150,19 @@ impl Job {
         matches!(self.mode, Mode::Streaming { .. })
     }
 
+    /// Of the traffic; zero in batch.
+    pub(crate) fn duration(&self) -> Seconds {
+        if let Mode::Streaming { duration } = self.mode { duration } else { Seconds::ZERO }
+    }
+
     /// The most workers that it may ever have.
     pub fn most_workers(&self) -> u32 {
         let ceilings = self.options.autoscaling.map(|limits| limits.max_workers).into_iter();
         ceilings.chain(self.updates.iter().filter_map(|update| update.max_workers)).fold(self.options.workers, u32::max)
+    }
+
+    pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {
+        self.steps.iter().filter_map(|step| if let Kind::Stream(stream) = &step.kind { Some(stream) } else { None })
     }
 
     pub fn sdk_of(&self, step: &Step) -> Sdk {

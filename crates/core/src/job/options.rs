@@ -111,6 +111,11 @@ impl Options {
         }
     }
 
+    /// The JVM's heap on a VM of this much memory, as Beam's container sizes it.
+    pub(crate) fn heap_limit(&self, memory: Bytes) -> Bytes {
+        self.max_heap.unwrap_or((memory * 0.7).max(memory - Bytes::GIB * 32.0))
+    }
+
     /// The threads that Dataflow runs on a VM of `vcpus`, where no option sets them.
     pub fn default_threads(&self, sdk: Sdk, streaming: bool, vcpus: u32) -> u32 {
         match (streaming, sdk) {

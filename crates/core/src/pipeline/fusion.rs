@@ -5,11 +5,14 @@
 use super::Pipeline;
 use super::keys::KeySpread;
 use super::side_input::{self, STREAMING_ENGINE_LIMIT, SideData};
-use super::splitting::{split_elements, split_files, split_keys};
+use super::splitting::{split_elements, split_files, split_keys, target_values};
 use super::stage::{Resident, Stage};
-use super::task::{Amount, Channel, Flow, Task, Work};
+use super::state;
+use super::task::{Action, Amount, Channel, Flow, Task};
+use crate::ids::{Id, PoolId, StageId};
 use crate::random::Seed;
-use crate::{Bytes, Job, Kind, LoadedFiles, Mode, Origin, Refusal, Seconds, Step};
+use crate::units::Work;
+use crate::{Bytes, Job, Kind, Late, LoadedFiles, Mode, Origin, Refusal, Seconds, Step};
 
 const MOST_ELEMENTS: f64 = 1e20;
 
@@ -17,12 +20,14 @@ const MOST_ELEMENTS: f64 = 1e20;
 #[derive(Clone, Default)]
 pub(super) struct Collection {
     /// Stages, each once, and the flow of the collection within each.
-    pub parts: Vec<(usize, Flow)>,
+    pub parts: Vec<(StageId, Flow)>,
     pub size: Bytes,
     /// Original records in each element: above 1 once they are grouped into batches.
     pub rows: f64,
     /// The event time that it covers.
     pub span: Seconds,
+    /// The shares of it that arrive behind the watermark.
+    pub late: Vec<Late>,
 }
 
 pub(super) struct Fuser<'a> {
@@ -56,19 +61,28 @@ pub(super) fn fuse(job: &Job) -> Result<Pipeline, Refusal> {
         }
         fuser.outputs.push(output);
     }
+    let mut pools = Vec::new();
     for stage in &mut fuser.stages {
+        let hints = stage.hints(job);
+        if !pools.contains(&hints) {
+            pools.push(hints);
+        }
+        stage.pool = PoolId::new(pools.iter().take_while(|&&other| other != hints).count());
         stage.slow.sort_by(|a, b| a.0.total_cmp(&b.0));
         stage.needs.sort_unstable();
         stage.needs.dedup();
     }
-    Ok(Pipeline { stages: fuser.stages, volumes })
+    state::share_caches(&mut fuser.stages, job);
+    pools.resize(pools.len().max(1), Default::default());
+    Ok(Pipeline { stages: fuser.stages, volumes, pools })
 }
 
 impl Fuser<'_> {
     /// Puts the step in its stages, and returns what it emits before its fan-out.
     fn place(&mut self, step: &Step, input: &Collection) -> Result<Collection, Refusal> {
         let size = step.element_size.unwrap_or(Bytes::ZERO);
-        let head = |stage, span| Collection { parts: vec![(stage, Flow::PER_VALUE)], size, rows: 1.0, span };
+        let head =
+            |stage, span| Collection { parts: vec![(stage, Flow::PER_VALUE)], size, rows: 1.0, span, late: Vec::new() };
         let placed = match &step.kind {
             Kind::Read(source) => {
                 let origin = match source.splittable && source.reports_progress {
@@ -80,7 +94,7 @@ impl Fuser<'_> {
                 self.stages[stage].input.bundles = pieces.iter().map(|run| run.count).sum();
                 self.stages[stage].pieces = pieces;
                 let channel = Channel::ReadFiles { compressed: source.compressed };
-                self.add(stage, Flow::PER_VALUE, Work::Transfer { channel, size });
+                self.add(stage, Flow::PER_VALUE, Action::Transfer { channel, size });
                 head(stage, source.span)
             }
             Kind::Stream(stream) => {
@@ -89,13 +103,17 @@ impl Fuser<'_> {
                 };
                 let stage = self.open(Origin::Stream, false, stream.traffic.mean(Seconds::ZERO, duration), size);
                 self.stages[stage].keys = stream.partitions.map(|count| KeySpread::even(count.into()));
-                self.add(stage, Flow::PER_VALUE, Work::Transfer { channel: Channel::ReadStream, size });
-                head(stage, duration)
+                self.add(stage, Flow::PER_VALUE, Action::Transfer { channel: Channel::ReadStream, size });
+                Collection { late: stream.late.into_iter().collect(), ..head(stage, duration) }
             }
             Kind::GroupByKey { .. } | Kind::Combine { .. } | Kind::GroupIntoBatches { .. } => {
                 return self.group(step, input);
             }
-            Kind::Map { keys: Some(keys) } => self.shuffle(input, Origin::Keys, Some(KeySpread::new(keys))),
+            Kind::Map { keys: Some(keys) } => {
+                let keyed = self.shuffle(input, Origin::Keys, Some(KeySpread::new(keys)));
+                self.keep_state(step, &keyed);
+                keyed
+            }
             Kind::Write { shards: Some(shards) } => {
                 self.shuffle(input, Origin::Shards, Some(KeySpread::even((*shards).into())))
             }
@@ -104,7 +122,7 @@ impl Fuser<'_> {
         };
         self.process(&placed)?;
         if matches!(step.kind, Kind::Write { .. }) && step.call.is_none() {
-            self.add_to_all(&placed, Work::Transfer { channel: Channel::WriteFiles, size: placed.size });
+            self.add_to_all(&placed, Action::Transfer { channel: Channel::WriteFiles, size: placed.size });
         }
         Ok(placed)
     }
@@ -114,14 +132,14 @@ impl Fuser<'_> {
         let step = &self.job.steps[self.step];
         let sides = step.side_inputs.iter().flat_map(|side| &self.outputs[side.from].parts);
         let mut upstream = std::collections::BTreeSet::new();
-        let mut frontier: Vec<usize> = sides.map(|&(stage, _)| stage).collect();
+        let mut frontier: Vec<_> = sides.map(|&(stage, _)| stage).collect();
         while let Some(stage) = frontier.pop() {
             if upstream.insert(stage) {
                 frontier.extend(&self.stages[stage].needs);
             }
         }
         // A Flatten has no code, so belongs to no SDK.
-        let foreign = |stage: usize| step.kind != Kind::Flatten && self.stages[stage].sdk != self.job.sdk_of(step);
+        let foreign = |stage: StageId| step.kind != Kind::Flatten && self.stages[stage].sdk != self.job.sdk_of(step);
         match input.parts.iter().any(|&(stage, _)| foreign(stage) || upstream.contains(&stage)) {
             true => self.shuffle(input, Origin::Reshuffle, None),
             false => input.clone(),
@@ -131,7 +149,7 @@ impl Fuser<'_> {
     /// Runs the step's own code on each part of `input`.
     pub(super) fn process(&mut self, input: &Collection) -> Result<(), Refusal> {
         let (job, step) = (self.job, &self.job.steps[self.step]);
-        self.add_to_all(input, Work::Process { size: input.size, rows: input.rows });
+        self.add_to_all(input, Action::Process { size: input.size, rows: input.rows });
         let mut resident = Resident {
             step: self.step,
             per_worker: step.memory.per_worker,
@@ -168,7 +186,7 @@ impl Fuser<'_> {
                     self.job.steps[side.from].name,
                 )));
             }
-            self.add_to_all(&from, Work::Transfer { channel: Channel::WriteFiles, size: from.size });
+            self.add_to_all(&from, Action::Transfer { channel: Channel::WriteFiles, size: from.size });
             for &(stage, _) in &input.parts {
                 self.stages[stage].needs.extend(from.parts.iter().map(|&(producer, _)| producer));
             }
@@ -194,7 +212,7 @@ impl Fuser<'_> {
                 let stage = &mut self.stages[stage];
                 let here = flow.of(stage.input);
                 if at < here {
-                    stage.slow.push((at / here, slow * self.job.measured_speed));
+                    stage.slow.push((at / here, Work::lasting(slow * self.job.measured_speed)));
                     break;
                 }
                 at -= here;
@@ -205,13 +223,13 @@ impl Fuser<'_> {
 
     /// Writes `input` to a shuffle, and starts the stage that reads it.
     pub(super) fn shuffle(&mut self, input: &Collection, origin: Origin, keys: Option<KeySpread>) -> Collection {
-        self.add_to_all(input, Work::Transfer { channel: Channel::WriteShuffle, size: input.size });
+        self.add_to_all(input, Action::Transfer { channel: Channel::WriteShuffle, size: input.size });
         self.read_shuffle(input, origin, keys)
     }
 
     pub(super) fn read_shuffle(&mut self, input: &Collection, origin: Origin, keys: Option<KeySpread>) -> Collection {
         let output = self.follow(input, origin, keys);
-        self.add_to_all(&output, Work::Transfer { channel: Channel::ReadShuffle, size: input.size });
+        self.add_to_all(&output, Action::Transfer { channel: Channel::ReadShuffle, size: input.size });
         output
     }
 
@@ -223,18 +241,19 @@ impl Fuser<'_> {
         let stage = &mut self.stages[index];
         stage.needs = input.parts.iter().map(|&(from, _)| from).collect();
         if stage.bounded {
+            let target = (target_values(values, input.size, stage.sdk) * self.job.model.shuffle_split_size).max(1.0);
             stage.pieces = match &keys {
-                Some(keys) => split_keys(keys, values, input.size, stage.sdk, stage.seed),
-                None => split_elements(values, input.size, stage.sdk),
+                Some(keys) => split_keys(keys, values, target, stage.seed),
+                None => split_elements(values, target),
             };
             stage.input.bundles = stage.pieces.iter().map(|run| run.count).sum();
         }
         stage.input.keys = keys.as_ref().map_or(0.0, |keys| keys.present(values));
         stage.keys = keys;
-        Collection { parts: vec![(index, Flow::PER_VALUE)], ..*input }
+        Collection { parts: vec![(index, Flow::PER_VALUE)], ..input.clone() }
     }
 
-    fn open(&mut self, origin: Origin, bounded: bool, values: f64, element_size: Bytes) -> usize {
+    fn open(&mut self, origin: Origin, bounded: bool, values: f64, element_size: Bytes) -> StageId {
         let step = &self.job.steps[self.step];
         let earlier = self.stages.iter().rev().take_while(|stage| stage.origin_step == self.step).count();
         self.stages.push(Stage {
@@ -242,13 +261,14 @@ impl Fuser<'_> {
             origin_step: self.step,
             sdk: self.job.sdk_of(step),
             seed: Seed(self.job.seed).named(&step.name).nth(earlier as u64 + 1),
+            pool: PoolId::default(),
             bounded,
             // A stream's bundles depend on the pool. One a fetch is enough to say what reaches later steps.
             input: Amount { values, keys: 0.0, bundles: values.min(1.0 / self.job.model.fetch_period.0) },
             element_size,
             keys: None,
-            window: None,
-            accumulator: Bytes::ZERO,
+            windowing: None,
+            state: None,
             filling: Seconds::ZERO,
             pieces: Vec::new(),
             tasks: Vec::new(),
@@ -257,13 +277,14 @@ impl Fuser<'_> {
             needs: Vec::new(),
             feeds: Vec::new(),
         });
-        self.stages.len() - 1
+        StageId::new(self.stages.len() - 1)
     }
 
     /// The outputs of these steps as one collection, each taken so many times.
     pub(super) fn flatten(&self, inputs: impl Iterator<Item = (usize, f64)>) -> Collection {
-        let mut flows = std::collections::BTreeMap::<usize, Flow>::new();
+        let mut flows = std::collections::BTreeMap::<StageId, Flow>::new();
         let (mut bytes, mut rows, mut weight, mut span) = (Bytes::ZERO, 0.0, 0.0, Seconds::ZERO);
+        let mut late: Vec<Late> = Vec::new();
         for (from, times) in inputs {
             let input = &self.outputs[from];
             for &(stage, flow) in &input.parts {
@@ -275,10 +296,17 @@ impl Fuser<'_> {
             bytes += input.size * count;
             rows += input.rows * count;
             weight += count;
+            for part in &input.late {
+                match late.iter_mut().find(|sum| sum.by == part.by) {
+                    Some(sum) => sum.share += part.share * count,
+                    None => late.push(Late { share: part.share * count, ..*part }),
+                }
+            }
             span = span.max(input.span);
         }
         let weight = f64::max(weight, 1e-30);
-        Collection { parts: flows.into_iter().collect(), size: bytes / weight, rows: rows / weight, span }
+        late.iter_mut().for_each(|part| part.share /= weight);
+        Collection { parts: flows.into_iter().collect(), size: bytes / weight, rows: rows / weight, span, late }
     }
 
     /// Its elements; of a stream, those of one second, with no regard to bounded parts.
@@ -292,12 +320,12 @@ impl Fuser<'_> {
         collection.parts.iter().all(|&(stage, _)| self.stages[stage].bounded)
     }
 
-    fn add(&mut self, stage: usize, flow: Flow, work: Work) {
-        self.stages[stage].tasks.push(Task { step: self.step, flow, work });
+    fn add(&mut self, stage: StageId, flow: Flow, action: Action) {
+        self.stages[stage].tasks.push(Task { step: self.step, flow, action });
     }
 
-    pub(super) fn add_to_all(&mut self, collection: &Collection, work: Work) {
-        collection.parts.iter().for_each(|&(stage, flow)| self.add(stage, flow, work.clone()));
+    pub(super) fn add_to_all(&mut self, collection: &Collection, action: Action) {
+        collection.parts.iter().for_each(|&(stage, flow)| self.add(stage, flow, action.clone()));
     }
 
     fn refuse(&self, problem: String) -> Refusal {

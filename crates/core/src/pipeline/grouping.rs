@@ -2,8 +2,10 @@
 
 use super::fusion::{Collection, Fuser};
 use super::keys::{KeySpread, chance_seen};
-use super::task::{Flow, Work, accumulators, table_capacity};
-use crate::{Bytes, Cost, Emits, Kind, Origin, Refusal, Seconds, Step, Window};
+use super::task::{Action, Flow, accumulators, table_capacity};
+use super::windows::{Windowing, sessions};
+use crate::units::Rate;
+use crate::{Bytes, Cost, Emits, Kind, Origin, Refusal, Seconds, Step, Trigger, Window};
 
 impl Fuser<'_> {
     pub(super) fn group(&mut self, step: &Step, input: &Collection) -> Result<Collection, Refusal> {
@@ -17,10 +19,10 @@ impl Fuser<'_> {
                     .flatten(step.inputs.iter().map(|from| (*from, if Some(from) == largest { 1.0 } else { salt })));
                 let original = self.count(input) / self.count(&sent).max(f64::MIN_POSITIVE);
                 let grouped = self.shuffle(&windowed(&sent, window), Origin::Keys, Some(keys.divided(salt)));
-                self.await_window(&grouped, window);
+                let grouped = self.await_window(grouped, window, None);
                 self.process(&grouped)?;
                 if collects {
-                    self.add_to_all(&grouped, Work::Collect { size: grouped.size, most: f64::INFINITY });
+                    self.add_to_all(&grouped, Action::Collect { size: grouped.size, most: f64::INFINITY });
                 }
                 Ok(match emits {
                     Emits::Values => scaled(&grouped, original),
@@ -29,8 +31,9 @@ impl Fuser<'_> {
             }
             Kind::Combine { ref keys, accumulator_size, hot_key_fanout, merge_cpu, window } => {
                 // Batch lifts unless windows overlap or merge. Streaming lifts only a global combine.
-                let lifted =
-                    matches!(window, None | Some(Window::Fixed(_))) && (self.bounded(input) || keys.count == 1.0);
+                let by_count = matches!(step.triggering.early, Some(Trigger::Count(_)));
+                let lifted = matches!(window, None | Some(Window::Fixed(_)))
+                    && (self.bounded(input) || keys.count == 1.0 && !by_count);
                 let keys = self.in_windows(KeySpread::new(keys), window, input);
                 let (size, fanout) = (accumulator_size.unwrap_or(input.size), f64::from(hot_key_fanout));
                 let mut combined = if lifted {
@@ -40,18 +43,17 @@ impl Fuser<'_> {
                     self.process(&grouped)?;
                     Collection { size, ..grouped }
                 };
-                if window.is_some() && !self.bounded(input) {
+                if (window.is_some() || step.triggering.early.is_some()) && !self.bounded(input) {
                     // Values are added as they come; only what follows waits for the window.
                     combined = self.follow(
                         &Collection { size: Bytes::ZERO, ..combined },
                         Origin::Keys,
                         Some(keys.divided(fanout)),
                     );
-                    self.add_to_all(&per_key(&combined), Work::Merge(Cost::default()));
+                    self.add_to_all(&per_key(&combined), Action::Merge(Cost::default()));
                     combined.size = size;
-                    self.stages[combined.parts[0].0].accumulator = size;
                 }
-                self.await_window(&combined, window);
+                let combined = self.await_window(combined, window, Some(size));
                 Ok(self.merge_parts(&combined, &keys, fanout, merge_cpu))
             }
             Kind::GroupIntoBatches { ref keys, batch_size, sharded, max_buffering } => {
@@ -73,7 +75,7 @@ impl Fuser<'_> {
                 };
                 self.stages[grouped.parts[0].0].filling = Seconds(filling);
                 self.process(&grouped)?;
-                self.add_to_all(&grouped, Work::Collect { size: grouped.size, most: batch_size });
+                self.add_to_all(&grouped, Action::Collect { size: grouped.size, most: batch_size });
                 Ok(Collection { size: grouped.size * rows, rows: grouped.rows * rows, ..scaled(&grouped, 1.0 / rows) })
             }
             _ => unreachable!("only groupings are expanded"),
@@ -91,7 +93,7 @@ impl Fuser<'_> {
     ) -> Result<Collection, Refusal> {
         let input = self.fusable(input);
         self.process(&input)?;
-        self.add_to_all(&input, Work::PreCombine { keys: keys.clone(), size });
+        self.add_to_all(&input, Action::PreCombine { keys: keys.clone(), size });
         let mut written = Collection { size, ..input.clone() };
         let mut bundles = 0.0;
         for (stage, flow) in &mut written.parts {
@@ -106,7 +108,7 @@ impl Fuser<'_> {
         let per_table = keys.values_to_fill(capacity, self.count(&input) / f64::max(bundles, 1.0));
         let spread = keys.reweighted(|share| chance_seen(share, per_table)).divided(fanout);
         let merged = self.read_shuffle(&written, Origin::Keys, Some(spread));
-        self.add_to_all(&merged, Work::Merge(merge));
+        self.add_to_all(&merged, Action::Merge(merge));
         Ok(merged)
     }
 
@@ -116,11 +118,12 @@ impl Fuser<'_> {
             return per_key(grouped);
         }
         let stage = &self.stages[grouped.parts[0].0];
-        let values = stage.input.values * stage.window.and_then(Window::period).map_or(1.0, |period| period.0);
+        let values =
+            stage.input.values * stage.windowing.as_ref().and_then(Windowing::period).map_or(1.0, |period| period.0);
         let spread = keys.reweighted(|share| (share * values).min(parts));
         let whole = keys.present(values) / keys.divided(parts).present(values).max(f64::MIN_POSITIVE);
         let merged = self.shuffle(&per_key(grouped), Origin::Keys, Some(spread));
-        self.add_to_all(&merged, Work::Merge(merge));
+        self.add_to_all(&merged, Action::Merge(merge));
         scaled(&merged, whole)
     }
 
@@ -132,26 +135,35 @@ impl Fuser<'_> {
         }
     }
 
-    /// Sets how many groups the stage of `grouped` emits, and makes a stream wait for its windows to close.
-    fn await_window(&mut self, grouped: &Collection, window: Option<Window>) {
-        let stage = &mut self.stages[grouped.parts[0].0];
-        let (Some(window), Some(keys)) = (window, &stage.keys) else { return };
+    /// Sets how many groups the stage of `grouped` emits, and makes a stream wait in its windows. A combine keeps an
+    /// `accumulator` for each key in place of its values.
+    fn await_window(&mut self, grouped: Collection, window: Option<Window>, accumulator: Option<Bytes>) -> Collection {
+        let (stage, triggering) = (&mut self.stages[grouped.parts[0].0], self.job.steps[self.step].triggering);
+        let Some(keys) = stage.keys.as_ref().filter(|_| window.is_some() || triggering.early.is_some()) else {
+            return grouped;
+        };
         if !stage.bounded {
-            stage.window = Some(window);
-            stage.input.keys = window.closings(keys, stage.input.values, grouped.span);
-        } else if window.period().is_none() && stage.input.keys > 0.0 {
-            let sessions = window.closings(keys, stage.input.values / grouped.span.0, grouped.span) * grouped.span.0;
+            let mut windowing =
+                Windowing::new(window, triggering, accumulator, &grouped.late, grouped.span, &self.job.model);
+            windowing.arriving = Rate(stage.input.values);
+            let panes = windowing.panes(keys, windowing.arriving);
+            (stage.input.values, stage.input.keys) = (panes.values, panes.keys);
+            stage.windowing = Some(windowing);
+        } else if let Some(Window::Session { gap }) = window.filter(|_| stage.input.keys > 0.0) {
+            let rate = Rate::of(stage.input.values, grouped.span);
+            let sessions = keys.sum(|share| sessions(rate * share, gap, grouped.span).over(grouped.span));
             let per_key = sessions / stage.input.keys;
             stage.pieces.iter_mut().for_each(|run| run.each.keys *= per_key);
             stage.input.keys = sessions;
         }
+        Collection { late: Vec::new(), ..grouped }
     }
 }
 
 fn scaled(collection: &Collection, factor: f64) -> Collection {
     Collection {
         parts: collection.parts.iter().map(|&(stage, flow)| (stage, flow.times(factor))).collect(),
-        ..*collection
+        ..collection.clone()
     }
 }
 
@@ -160,5 +172,5 @@ fn windowed(input: &Collection, window: Option<Window>) -> Collection {
 }
 
 fn per_key(grouped: &Collection) -> Collection {
-    Collection { parts: vec![(grouped.parts[0].0, Flow::PER_KEY)], ..*grouped }
+    Collection { parts: vec![(grouped.parts[0].0, Flow::PER_KEY)], ..grouped.clone() }
 }

@@ -7,21 +7,26 @@ mod keys;
 mod side_input;
 mod splitting;
 mod stage;
+mod state;
 mod task;
 mod windows;
 
-pub(crate) use demand::{Calls, Demand};
-pub(crate) use keys::KeySpread;
+pub(crate) use demand::{Calls, Demand, Resource};
+pub(crate) use keys::{KeyGroup, KeySpread};
 pub(crate) use stage::Stage;
-pub(crate) use task::Amount;
+pub(crate) use task::{Amount, Flow};
+pub(crate) use windows::{Firing, Windowing};
 
-use crate::{Job, Refusal};
+use crate::ids::{Id, StageId};
+use crate::{Job, Refusal, ResourceHints};
 
 pub(crate) struct Pipeline {
     /// Each after the stages that feed it. A side input may come from a later one.
     pub stages: Vec<Stage>,
     /// Elements into and out of each step.
     pub volumes: Vec<(f64, f64)>,
+    /// By pool: the hints that its stages share.
+    pub pools: Vec<ResourceHints>,
 }
 
 impl Pipeline {
@@ -30,10 +35,10 @@ impl Pipeline {
     }
 
     /// The stages, each after all that it needs.
-    pub(crate) fn order(&self) -> Vec<usize> {
+    pub(crate) fn order(&self) -> Vec<StageId> {
         let mut placed = vec![false; self.stages.len()];
         let mut order = Vec::new();
-        let mut path: Vec<usize> = (0..self.stages.len()).rev().collect();
+        let mut path: Vec<_> = StageId::first(self.stages.len()).rev().collect();
         while let Some(&stage) = path.last() {
             let before = path.len();
             path.extend(self.stages[stage].needs.iter().rev().filter(|&&need| !placed[need]));

@@ -4,8 +4,7 @@
 //! process. Go reads a list again for each bundle. One pass over an iterable per bundle is assumed.
 
 use super::stage::Resident;
-use super::task::Work;
-use crate::worker::heap_limit;
+use super::task::Action;
 use crate::{Bytes, CacheSize, Job, Sdk, View};
 
 /// What Streaming Engine allows a side input.
@@ -31,23 +30,28 @@ impl SideData {
     }
 }
 
-fn cache_size(job: &Job, sdk: Sdk) -> Bytes {
+/// The cache of one process, for state and side inputs, on a VM of this much memory.
+pub(super) fn cache_size(job: &Job, sdk: Sdk, memory: Bytes) -> Bytes {
     match (job.options.cache, sdk) {
         (_, Sdk::Java) if !job.model.cache_limits => Bytes::INFINITY,
         (Some(CacheSize::Fixed(size)), _) => size,
-        (Some(CacheSize::ShareOfHeap(share)), Sdk::Java) => heap_limit(job, job.options.machine.memory) * share,
-        (None, Sdk::Java) if job.options.runner_v2 => heap_limit(job, job.options.machine.memory) * 0.2,
+        (Some(CacheSize::ShareOfHeap(share)), Sdk::Java) => job.options.heap_limit(memory) * share,
+        (None, Sdk::Java) if job.options.runner_v2 => job.options.heap_limit(memory) * 0.2,
         (None, Sdk::Java) => Bytes::MB * 100.0,
         _ => Bytes::ZERO,
     }
 }
 
 /// Adds what a step keeps of its side inputs to `resident`, and returns the work of reading the rest.
-pub(crate) fn place(sides: &[SideData], sdk: Sdk, job: &Job, resident: &mut Resident) -> Work {
+pub(crate) fn place(sides: &[SideData], sdk: Sdk, job: &Job, resident: &mut Resident) -> Action {
     let total: Bytes = sides.iter().map(|side| side.decoded(job)).sum();
     // Without Streaming Engine a streaming worker holds every side input whole.
     let whole = job.is_streaming() && !job.options.service_shuffle;
-    let cached = if whole || total == Bytes::ZERO { 1.0 } else { (cache_size(job, sdk) / total).min(1.0) };
+    let cached = if whole || total == Bytes::ZERO {
+        1.0
+    } else {
+        (cache_size(job, sdk, job.options.machine.memory) / total).min(1.0)
+    };
     let (mut bytes_per_bundle, mut held, mut lookups_per_element) = (Bytes::ZERO, Bytes::ZERO, 0.0);
     for side in sides {
         let load_time = side.encoded() / job.model.storage_speed + side.encoded() / job.model.coder_speed;
@@ -67,5 +71,5 @@ pub(crate) fn place(sides: &[SideData], sdk: Sdk, job: &Job, resident: &mut Resi
             held += side.decoded(job) * (1.0 - cached);
         }
     }
-    Work::SideInput { bytes_per_bundle, held, lookups_per_element }
+    Action::SideInput { bytes_per_bundle, held, lookups_per_element }
 }

@@ -1,5 +1,5 @@
 //! The first split of a bounded input into bundles, with the sizes that each SDK's bounded source aims at. Dataflow
-//! does not publish how it splits a shuffle; the same sizes are assumed. The pool's size plays no part.
+//! does not publish how it splits a shuffle; `shuffle_split_size` times the same sizes is assumed. The pool's size plays no part.
 
 use rand::seq::SliceRandom;
 
@@ -32,7 +32,7 @@ fn target_size(total: Bytes, sdk: Sdk) -> Bytes {
 }
 
 /// The values that a piece should hold.
-fn target_values(values: f64, element_size: Bytes, sdk: Sdk) -> f64 {
+pub(crate) fn target_values(values: f64, element_size: Bytes, sdk: Sdk) -> f64 {
     let element_size = element_size.max(Bytes(1.0));
     (target_size(element_size * values, sdk) / element_size).max(1.0)
 }
@@ -82,13 +82,12 @@ pub(crate) fn split_files(source: &Source, element_size: Bytes, sdk: Sdk) -> Vec
     files.into_iter().flat_map(cut).collect()
 }
 
-pub(crate) fn split_elements(values: f64, element_size: Bytes, sdk: Sdk) -> Vec<Pieces> {
-    deal(values, 0.0, values, (values / target_values(values, element_size, sdk)).round()).collect()
+pub(crate) fn split_elements(values: f64, target: f64) -> Vec<Pieces> {
+    deal(values, 0.0, values, (values / target).round()).collect()
 }
 
 /// Light keys share a piece and a heavy key gets its own, in an order that stands for the hash of the keys.
-pub(crate) fn split_keys(keys: &KeySpread, values: f64, element_size: Bytes, sdk: Sdk, seed: Seed) -> Vec<Pieces> {
-    let target = target_values(values, element_size, sdk);
+pub(crate) fn split_keys(keys: &KeySpread, values: f64, target: f64, seed: Seed) -> Vec<Pieces> {
     let mut lots = Vec::new();
     for group in keys.groups() {
         let held = group.count * group.share * values;

@@ -3,12 +3,16 @@
 use super::demand::Demand;
 use super::keys::KeySpread;
 use super::splitting::Pieces;
-use super::task::{Amount, Charge, Flow, Task, Work};
+use super::state::KeyState;
+use super::task::{Action, Amount, Charge, Flow, Task};
+use super::windows::Windowing;
+use crate::ids::{PoolId, StageId};
 use crate::random::Seed;
-use crate::{Bytes, Cause, Job, Origin, ResourceHints, Sdk, Seconds, Step, Window};
+use crate::units::{Rate, Work};
+use crate::{Bytes, Cause, Job, Origin, ResourceHints, Sdk, Seconds, Step};
 
-/// Work that costs nothing still needs a length, for a service or a disk to stretch.
-const LEAST_PER_VALUE: Seconds = Seconds(1e-12);
+/// Action that costs nothing still needs a length, for a service or a disk to stretch.
+const LEAST_PER_VALUE: Work = Work(1e-12);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
@@ -16,28 +20,29 @@ pub(crate) struct Stage {
     pub origin_step: usize,
     pub sdk: Sdk,
     pub seed: Seed,
+    pub pool: PoolId,
     /// False where the input is a stream. Amounts are then per second, at the mean traffic.
     pub bounded: bool,
     pub input: Amount,
     pub element_size: Bytes,
     /// Where each key, shard or partition is serial.
     pub keys: Option<KeySpread>,
-    /// In streaming, the input waits for this to close.
-    pub window: Option<Window>,
-    /// What each key of an open window keeps, where its values are combined as they come.
-    pub accumulator: Bytes,
+    /// In streaming, the input waits in these windows, and the stage runs on their panes.
+    pub windowing: Option<Windowing>,
+    /// In streaming, what a stateful step at its head keeps.
+    pub state: Option<KeyState>,
     /// In streaming, the time that its batches take to fill.
     pub filling: Seconds,
     /// A bounded input, as first split.
     pub pieces: Vec<Pieces>,
     pub tasks: Vec<Task>,
     pub residents: Vec<Resident>,
-    /// Slow records: where each lies in the input, from 0 to 1 and in order, and its time on an N1 vCPU.
-    pub slow: Vec<(f64, Seconds)>,
+    /// Slow records: where each lies in the input, from 0 to 1 and in order, and its work.
+    pub slow: Vec<(f64, Work)>,
     /// Stages that must end first.
-    pub needs: Vec<usize>,
+    pub needs: Vec<StageId>,
     /// Stages whose main input it writes.
-    pub feeds: Vec<(usize, Flow)>,
+    pub feeds: Vec<(StageId, Flow)>,
 }
 
 /// What a step keeps on a worker between bundles, and the time to make it.
@@ -61,12 +66,10 @@ impl Stage {
         self.tasks.iter().for_each(|task| task.charge(bundle, self.sdk, job, &mut total));
         Charge { job, sdk: self.sdk, total: &mut total }.sdk_cpu(model.bundle_cpu);
         total.held += model.bundle_buffer.min(self.element_size * bundle.values + total.egress);
-        total.wait += match (self.bounded, job.options.service_shuffle) {
-            (true, _) => model.bundle_delay,
-            (false, true) => model.commit_time,
-            (false, false) => model.local_commit_time,
-        };
-        total.wait = total.wait.max(LEAST_PER_VALUE * bundle.values.max(1.0) - total.cpu);
+        if self.bounded {
+            total.wait += model.bundle_delay;
+        }
+        total.wait = total.wait.max((LEAST_PER_VALUE * bundle.values.max(1.0) - total.cpu).at_pace(1.0));
         total
     }
 
@@ -80,32 +83,51 @@ impl Stage {
     }
 
     /// The part of a bundle's length that does not depend on its size.
-    pub(crate) fn overhead(&self, job: &Job) -> Seconds {
+    pub(crate) fn overhead(&self, job: &Job) -> Work {
         self.demand(Amount { bundles: 1.0, ..Amount::default() }, job).length()
     }
 
     /// The steps that run in it, in order and once each.
     pub(crate) fn steps(&self) -> Vec<usize> {
-        let runs = |task: &&Task| matches!(task.work, Work::Process { .. } | Work::Merge(_));
+        let runs = |task: &&Task| matches!(task.action, Action::Process { .. } | Action::Merge(_));
         let mut steps: Vec<_> = self.tasks.iter().filter(runs).map(|task| task.step).collect();
         steps.dedup();
         steps
     }
 
+    /// The steps' own code, and what reaches each.
+    pub(crate) fn inputs_of_steps(&self) -> impl Iterator<Item = (usize, Flow)> {
+        self.tasks
+            .iter()
+            .filter(|task| matches!(task.action, Action::Process { .. }))
+            .map(|task| (task.step, task.flow))
+    }
+
+    /// The values that a stream brings it at the mean traffic. Its windows may repeat or drop some.
+    pub(crate) fn arriving(&self) -> Rate {
+        self.windowing.as_ref().map_or(Rate(self.input.values), |windowing| windowing.arriving)
+    }
+
     /// A fused stage gets the union of its steps' hints.
     pub(crate) fn hints(&self, job: &Job) -> ResourceHints {
         let hints = self.steps().into_iter().filter(|_| job.options.right_fitting).map(|step| job.steps[step].hints);
-        hints.fold(ResourceHints::default(), ResourceHints::union)
-    }
-
-    /// The hints that one pool must meet to run all of `stages`.
-    pub(crate) fn joint_hints(stages: &[Self], job: &Job) -> ResourceHints {
-        stages.iter().map(|stage| stage.hints(job)).fold(ResourceHints::default(), ResourceHints::union)
+        let ResourceHints { min_ram, cpu_count } = hints.fold(ResourceHints::default(), ResourceHints::union);
+        // A hint that the job's own machine meets asks for nothing, unless Prime could shrink that machine.
+        let (machine, may_shrink) = (&job.options.machine, job.options.vertical_scaling.is_some());
+        ResourceHints {
+            min_ram: if min_ram > machine.memory || may_shrink { min_ram } else { Bytes::ZERO },
+            cpu_count: if cpu_count > machine.vcpus { cpu_count } else { 0 },
+        }
     }
 
     /// The parts that a bounded input can be cut into.
     pub(crate) fn units(&self) -> f64 {
         self.pieces.iter().fold(0.0, |sum, run| sum + run.count * run.units)
+    }
+
+    pub(crate) fn calls(&self, service: usize, job: &Job) -> bool {
+        let calls = |step: usize| job.steps[step].call.is_some_and(|call| call.service == service && call.share > 0.0);
+        self.steps().into_iter().any(calls)
     }
 
     pub(crate) fn is_read(&self) -> bool {
@@ -121,6 +143,11 @@ impl Stage {
         };
         let weights = self.demand_by_step(self.input, job).map(|(step, demand)| (step, weight(&demand)));
         weights.filter(|&(_, weight)| weight > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(step, _)| &job.steps[step])
+    }
+
+    /// The time to make one more instance.
+    pub(crate) fn instance_setup(&self) -> Seconds {
+        self.residents.iter().map(|resident| resident.instance_setup).sum()
     }
 
     /// The time until a new process has its first instance.

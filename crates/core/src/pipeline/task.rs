@@ -1,7 +1,8 @@
 //! The pieces of work that fuse into a stage, and what each costs for one bundle.
 
-use super::demand::{Calls, Demand};
+use super::demand::{Calls, Demand, Resource};
 use super::keys::KeySpread;
+use crate::units::Work;
 use crate::{Bytes, Cost, Job, Sdk, Seconds};
 
 /// A quantity of a stage's input.
@@ -20,11 +21,11 @@ pub(crate) struct Flow(pub Amount);
 pub(crate) struct Task {
     pub step: usize,
     pub flow: Flow,
-    pub work: Work,
+    pub action: Action,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Work {
+pub(crate) enum Action {
     /// The step's own code, on elements of `size` that each hold `rows` of the original records.
     Process {
         size: Bytes,
@@ -52,6 +53,11 @@ pub(crate) enum Work {
         held: Bytes,
         lookups_per_element: f64,
     },
+    /// Writing the state of each key that is new, and running the timer that clears it.
+    NewKeys {
+        size: Bytes,
+        expire: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +67,14 @@ pub(crate) enum Channel {
     ReadStream,
     ReadShuffle,
     WriteShuffle,
+}
+
+impl Amount {
+    pub(crate) fn add(&mut self, other: Self, times: f64) {
+        self.values += other.values * times;
+        self.keys += other.keys * times;
+        self.bundles += other.bundles * times;
+    }
 }
 
 impl Flow {
@@ -76,13 +90,9 @@ impl Flow {
         Self::default().plus(self, factor)
     }
 
-    pub(crate) fn plus(self, other: Self, times: f64) -> Self {
-        let (a, b) = (self.0, other.0);
-        Self(Amount {
-            values: a.values + b.values * times,
-            keys: a.keys + b.keys * times,
-            bundles: a.bundles + b.bundles * times,
-        })
+    pub(crate) fn plus(mut self, other: Self, times: f64) -> Self {
+        self.0.add(other.0, times);
+        self
     }
 }
 
@@ -107,22 +117,26 @@ impl Task {
         let elements = self.flow.of(bundle);
         let mut bill = Charge { job, sdk, total };
         let decoded = |size: Bytes| size + job.model.object_overhead;
-        match &self.work {
-            Work::Process { size, rows } => bill.process(self.step, elements, *size, *rows),
-            Work::Merge(cost) => bill.user_cpu(self.step, *cost, elements),
-            Work::Transfer { channel, size } => bill.transfer(*channel, elements, *size * elements),
-            Work::PreCombine { keys, size } => {
+        match &self.action {
+            Action::Process { size, rows } => bill.process(self.step, elements, *size, *rows),
+            Action::Merge(cost) => bill.user_cpu(self.step, *cost, elements),
+            Action::Transfer { channel, size } => bill.transfer(*channel, elements, *size * elements),
+            Action::PreCombine { keys, size } => {
                 let written = accumulators(keys, elements, sdk);
                 bill.total.held += decoded(*size) * written.min(table_capacity(sdk));
                 bill.transfer(Channel::WriteShuffle, written, *size * written);
             }
-            Work::Collect { size, most } => {
+            Action::Collect { size, most } => {
                 bill.total.held += decoded(*size) * (elements / bundle.keys.max(1.0)).min(*most);
             }
-            Work::SideInput { bytes_per_bundle, held, lookups_per_element } => {
+            Action::SideInput { bytes_per_bundle, held, lookups_per_element } => {
                 bill.transfer(Channel::ReadFiles { compressed: false }, 0.0, *bytes_per_bundle);
                 bill.total.wait += job.model.side_input_lookup_time * (lookups_per_element * elements);
                 bill.total.held += *held;
+            }
+            Action::NewKeys { size, expire } => {
+                bill.transfer(Channel::WriteShuffle, elements, *size * elements);
+                bill.sdk_cpu(if *expire { job.model.bundle_cpu * elements } else { Seconds::ZERO });
             }
         }
     }
@@ -137,21 +151,29 @@ pub(crate) struct Charge<'a> {
 impl Charge<'_> {
     /// CPU that the SDK itself spends, which in Python holds the lock.
     pub(crate) fn sdk_cpu(&mut self, time: Seconds) {
-        self.total.cpu += time;
+        self.total.cpu += Work::lasting(time);
         if self.sdk == Sdk::Python {
-            self.total.locked += time;
+            self.total.visit(Resource::Interpreter, Work::lasting(time));
         }
     }
 
-    fn user_cpu(&mut self, step: usize, cost: Cost, times: f64) {
-        let step = &self.job.steps[step];
+    fn user_cpu(&mut self, index: usize, cost: Cost, times: f64) {
+        let step = &self.job.steps[index];
         let cost = Cost { mean: cost.mean * self.job.measured_speed, ..cost };
-        self.total.cpu += cost.mean * times;
+        let work = self.stated(cost, times);
+        self.total.cpu += work;
         self.total.cpu_variance += variance(cost) * times;
         if self.sdk == Sdk::Python {
-            let lock = if step.model_copies.is_some() { &mut self.total.served } else { &mut self.total.locked };
-            *lock += cost.mean * (times * step.gil);
+            let served = step.model_copies.map(|copies| Resource::Model { step: index, copies });
+            self.total.visit(served.unwrap_or(Resource::Interpreter), work * step.gil);
         }
+    }
+
+    fn stated(&mut self, cost: Cost, times: f64) -> Work {
+        let work = Work::lasting(cost.mean * times);
+        self.total.stated += work;
+        self.total.steady += work * (1.0 - cost.cv.unwrap_or(1.0).min(1.0).powi(2));
+        work
     }
 
     fn process(&mut self, index: usize, elements: f64, size: Bytes, rows: f64) {
@@ -164,6 +186,7 @@ impl Charge<'_> {
         if let Some(batch) = step.batch {
             self.user_cpu(index, batch.cpu.into(), batches);
         }
+        self.stated(step.wait, elements);
         let total = &mut *self.total;
         total.wait += step.wait.mean * elements + step.bundle_time;
         total.wait_variance += variance(step.wait) * elements;
@@ -190,7 +213,7 @@ impl Charge<'_> {
         let shuffles = matches!(channel, Channel::ReadShuffle | Channel::WriteShuffle);
         total.wait += bytes / if shuffles { model.shuffle_speed } else { model.storage_speed };
         if channel == (Channel::ReadFiles { compressed: true }) {
-            total.cpu += bytes / model.decompression_speed;
+            total.cpu += Work::lasting(bytes / model.decompression_speed);
         }
         if matches!(channel, Channel::WriteFiles | Channel::WriteShuffle) {
             total.egress += bytes;

@@ -2,12 +2,10 @@
 //! Google says only that workers are sublinear in a stage's work; the power is assumed.
 
 use super::Decision;
-use crate::{Autoscaling, Seconds};
+use crate::{Autoscaling, Model, Seconds};
 
 /// Below this CPU use the pool does not grow.
 const IDLE_CPU: f64 = 0.05;
-/// Estimates move a little at every look, and the pool does not follow changes under this share (assumed).
-const DEAD_BAND: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Observed {
@@ -23,13 +21,14 @@ pub(crate) struct Observed {
     pub holds_shuffle: bool,
 }
 
-pub(crate) fn decide(seen: &Observed, limits: &Autoscaling, exponent: f64) -> Option<Decision<u32>> {
-    let for_work = (seen.work / Seconds::MINUTE).powf(exponent).ceil();
+pub(crate) fn decide(seen: &Observed, limits: &Autoscaling, model: &Model) -> Option<Decision<u32>> {
+    let for_work = (seen.work / Seconds::MINUTE).powf(model.autoscaling_exponent).ceil();
     let usable = (seen.usable_threads / seen.threads_per_worker).ceil();
     let to = (for_work.min(usable) as u32).clamp(limits.min_workers, limits.max_workers);
     let held = if to > seen.workers { seen.cpu < IDLE_CPU || seen.throttled } else { seen.holds_shuffle };
     let at_limit = to == limits.min_workers || to == limits.max_workers;
-    let small = f64::from(to.abs_diff(seen.workers)) < DEAD_BAND * f64::from(seen.workers) && !at_limit;
+    let small =
+        f64::from(to.abs_diff(seen.workers)) < model.autoscaling_dead_band * f64::from(seen.workers) && !at_limit;
     (to != seen.workers && !held && !small).then(|| Decision {
         to,
         reason: match usable < for_work {
@@ -54,7 +53,7 @@ mod tests {
     };
 
     fn target(seen: Observed) -> Option<u32> {
-        decide(&seen, &Autoscaling::new(1, 100), 0.75).map(|decision| decision.to)
+        decide(&seen, &Autoscaling::new(1, 100), &Model::new(crate::Sdk::Go)).map(|decision| decision.to)
     }
 
     #[test]

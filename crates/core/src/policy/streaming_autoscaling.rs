@@ -1,14 +1,13 @@
 //! Horizontal autoscaling in streaming: <https://cloud.google.com/dataflow/docs/guides/tune-horizontal-autoscaling>.
 
 use super::{Decision, percent};
-use crate::{Autoscaling, Seconds};
+use crate::units::Rate;
+use crate::{Autoscaling, Model, Seconds};
 
 /// A pool that is behind is sized to clear its backlog in this long.
 pub(crate) const CLEAR_IN: Seconds = Seconds(150.0);
 /// The backlog must be under this share of the threshold for the pool to shrink: 10 s of the default 15 s.
 const CALM: f64 = 2.0 / 3.0;
-/// CPU this far over its target, as a share of it, adds workers. Smaller steps down are skipped. Both are assumed.
-const DEAD_BAND: f64 = 0.1;
 /// Without Streaming Engine, a worker takes up to this many disks.
 const MOST_DISKS: u32 = 15;
 
@@ -16,13 +15,15 @@ const MOST_DISKS: u32 = 15;
 pub(crate) struct Observed {
     pub workers: u32,
     pub backlog_elements: f64,
-    pub input_per_s: f64,
-    pub throughput_per_s: f64,
+    pub input: Rate,
+    pub throughput: Rate,
     pub cpu: f64,
     /// The busy share of the threads allowed.
     pub threads: f64,
-    /// The most workers that the keys of the busiest stage can use.
-    pub usable_workers: f64,
+    /// The vCPUs that are busy, in the whole pool.
+    pub busy_vcpus: f64,
+    /// The keys of the stage that has most.
+    pub keys: f64,
     pub throttled: bool,
     /// Without Streaming Engine: the job's disks.
     pub disks: Option<u32>,
@@ -38,19 +39,28 @@ pub(crate) enum Pressure {
 
 impl Observed {
     fn backlog_time(&self) -> Seconds {
-        Seconds(self.backlog_elements / self.throughput_per_s.max(f64::MIN_POSITIVE))
+        self.throughput.max(Rate(f64::MIN_POSITIVE)).time_for(self.backlog_elements)
     }
 
     /// The pool that would run at the target. Threads count too, or a job that mostly waits would shrink until it fell
     /// behind, again and again.
-    fn workers_at_target(&self, limits: &Autoscaling) -> f64 {
-        f64::from(self.workers) * (self.cpu / limits.target_cpu).max(self.threads / 0.9)
+    fn workers_at_target(&self, limits: &Autoscaling, model: &Model) -> f64 {
+        f64::from(self.workers) * (self.cpu / limits.target_cpu).max(self.threads / model.autoscaling_thread_target)
     }
 
-    pub(crate) fn pressure(&self, limits: &Autoscaling) -> Pressure {
+    /// The most workers that would help. In a pool that is behind and mostly idle, a few keys are the limit, and all
+    /// that more workers can do is give each running key a VM to itself.
+    fn usable_workers(&self, limits: &Autoscaling, model: &Model) -> f64 {
+        match self.cpu.max(self.threads) < model.autoscaling_underuse.min(limits.target_cpu) {
+            true => self.keys.min(self.busy_vcpus),
+            false => self.keys,
+        }
+    }
+
+    pub(crate) fn pressure(&self, limits: &Autoscaling, model: &Model) -> Pressure {
         if self.backlog_time() > limits.backlog_threshold {
             Pressure::Behind
-        } else if self.cpu > limits.target_cpu * (1.0 + DEAD_BAND) {
+        } else if self.cpu > limits.target_cpu * (1.0 + model.autoscaling_dead_band) {
             Pressure::Busy
         } else if self.backlog_time() < limits.backlog_threshold * CALM && self.cpu < limits.target_cpu {
             Pressure::Slack
@@ -61,19 +71,21 @@ impl Observed {
 }
 
 /// For a pressure that has lasted long enough to act on.
-pub(crate) fn decide(seen: &Observed, limits: &Autoscaling) -> Option<Decision<u32>> {
+pub(crate) fn decide(seen: &Observed, limits: &Autoscaling, model: &Model) -> Option<Decision<u32>> {
     let workers = f64::from(seen.workers);
-    let pressure = seen.pressure(limits);
-    let grow = |wanted: f64| if seen.throttled { workers } else { wanted.min(seen.usable_workers).max(workers) };
+    let pressure = seen.pressure(limits, model);
+    let grow = |wanted: f64| {
+        if seen.throttled { workers } else { wanted.min(seen.usable_workers(limits, model)).max(workers) }
+    };
     let wanted = match pressure {
         // A job that makes no progress gives no throughput to size a pool by.
-        Pressure::Behind if seen.throughput_per_s <= 0.0 => workers,
+        Pressure::Behind if seen.throughput <= Rate::ZERO => workers,
         Pressure::Behind => {
-            grow(workers * (seen.input_per_s + seen.backlog_elements / CLEAR_IN.0) / seen.throughput_per_s)
+            grow(workers * ((seen.input + Rate::of(seen.backlog_elements, CLEAR_IN)) / seen.throughput))
         }
         Pressure::Busy => grow(workers * seen.cpu / limits.target_cpu),
-        Pressure::Slack if seen.workers_at_target(limits) < workers * (1.0 - DEAD_BAND) => {
-            seen.workers_at_target(limits)
+        Pressure::Slack if seen.workers_at_target(limits, model) < workers * (1.0 - model.autoscaling_dead_band) => {
+            seen.workers_at_target(limits, model)
         }
         _ => workers,
     };
@@ -93,24 +105,31 @@ mod tests {
     const STEADY: Observed = Observed {
         workers: 10,
         backlog_elements: 0.0,
-        input_per_s: 1000.0,
-        throughput_per_s: 1000.0,
+        input: Rate(1000.0),
+        throughput: Rate(1000.0),
         cpu: 0.8,
         threads: 0.1,
-        usable_workers: 1e9,
+        busy_vcpus: 32.0,
+        keys: 1e9,
         throttled: false,
         disks: None,
     };
-    const BEHIND: Observed = Observed { backlog_elements: 150_000.0, input_per_s: 2000.0, cpu: 1.0, ..STEADY };
+    const BEHIND: Observed = Observed { backlog_elements: 150_000.0, input: Rate(2000.0), cpu: 1.0, ..STEADY };
 
     fn target(seen: Observed) -> Option<u32> {
-        decide(&seen, &Autoscaling::new(1, 100)).map(|decision| decision.to)
+        decide(&seen, &Autoscaling::new(1, 100), &Model::new(crate::Sdk::Go)).map(|decision| decision.to)
     }
 
     #[test]
     fn a_backlog_is_cleared_in_150_seconds_unless_keys_or_a_service_limit_it() {
-        let cases = [BEHIND, Observed { usable_workers: 12.0, ..BEHIND }, Observed { throttled: true, ..BEHIND }];
+        let cases = [BEHIND, Observed { keys: 12.0, ..BEHIND }, Observed { throttled: true, ..BEHIND }];
         assert_eq!(cases.map(target), [Some(30), Some(12), None]);
+    }
+
+    #[test]
+    fn an_idle_pool_that_is_behind_grows_until_each_running_key_has_a_worker() {
+        let idle = |busy_vcpus| Observed { cpu: 0.3, busy_vcpus, ..BEHIND };
+        assert_eq!([idle(10.7), idle(1.4)].map(target), [Some(11), None]);
     }
 
     #[test]

@@ -2,12 +2,11 @@
 //! what counts as settled is assumed.
 
 use super::{Decision, percent};
+use crate::Model;
 
 const UP_BELOW_MEMORY: f64 = 0.5;
 const UP_BELOW_CPU: f64 = 0.65;
 const DOWN_ABOVE_MEMORY: f64 = 0.7;
-/// Usage has settled once it moves less than this between checks.
-const SETTLED: f64 = 0.1;
 
 /// One worker, over the time since the last check.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,10 +17,10 @@ pub(crate) struct Observed {
     pub memory: f64,
 }
 
-pub(crate) fn decide(before: &Observed, seen: &Observed, vcpus: u32, step_per_vcpu: f64) -> Option<Decision<u32>> {
-    let settled =
-        before.threads > 0 && (seen.cpu - before.cpu).abs().max((seen.memory - before.memory).abs()) < SETTLED;
-    let step = ((f64::from(vcpus) * step_per_vcpu) as u32).max(1);
+pub(crate) fn decide(before: &Observed, seen: &Observed, vcpus: u32, model: &Model) -> Option<Decision<u32>> {
+    let settled = before.threads > 0
+        && (seen.cpu - before.cpu).abs().max((seen.memory - before.memory).abs()) < model.thread_scaling_settled;
+    let step = ((f64::from(vcpus) * model.thread_scaling_step) as u32).max(1);
     let to = if seen.memory > DOWN_ABOVE_MEMORY {
         seen.threads.saturating_sub(step)
     } else if seen.all_busy && seen.memory < UP_BELOW_MEMORY && seen.cpu < UP_BELOW_CPU {
@@ -40,7 +39,7 @@ mod tests {
 
     fn threads(threads: u32, cpu: f64, memory: f64) -> Option<u32> {
         let seen = Observed { threads, all_busy: true, cpu, memory };
-        decide(&seen, &seen, 4, 0.25).map(|decision| decision.to)
+        decide(&seen, &seen, 4, &Model::new(crate::Sdk::Go)).map(|decision| decision.to)
     }
 
     #[test]
@@ -55,7 +54,7 @@ mod tests {
     #[test]
     fn it_waits_for_usage_to_settle() {
         let seen = Observed { threads: 4, all_busy: true, cpu: 0.22, memory: 0.31 };
-        assert_eq!(decide(&Observed { memory: 0.1, ..seen }, &seen, 4, 0.25), None);
-        assert_eq!(decide(&seen, &seen, 4, 0.25).unwrap().reason, "memory 31%, CPU 22%");
+        assert_eq!(decide(&Observed { memory: 0.1, ..seen }, &seen, 4, &Model::new(crate::Sdk::Go)), None);
+        assert_eq!(decide(&seen, &seen, 4, &Model::new(crate::Sdk::Go)).unwrap().reason, "memory 31%, CPU 22%");
     }
 }

@@ -2,13 +2,10 @@
 //! by replacing the workers. The shares of memory at which a streaming job is resized are assumed.
 
 use super::{Decision, percent};
-use crate::{Bytes, Seconds, VerticalScaling};
+use crate::{Bytes, Model, Seconds, VerticalScaling};
 
 /// Batch grows after this many kills.
 const BATCH_KILLS: u32 = 4;
-const UP_ABOVE: f64 = 0.9;
-/// Of the smaller size.
-const DOWN_BELOW: f64 = 0.6;
 /// Horizontal autoscaling waits this long after a resize, and so does the next step down.
 pub(crate) const PAUSE: Seconds = Seconds(600.0);
 
@@ -24,7 +21,8 @@ pub(crate) struct Observed {
     pub too_small: Bytes,
 }
 
-pub(crate) fn decide(seen: &Observed, limits: &VerticalScaling, step: f64) -> Option<Decision<Bytes>> {
+pub(crate) fn decide(seen: &Observed, limits: &VerticalScaling, model: &Model) -> Option<Decision<Bytes>> {
+    let step = model.vertical_scaling_step;
     let (larger, smaller) = ((seen.memory * step).min(limits.max_memory), (seen.memory / step).max(limits.min_memory));
     let used = || format!("memory {} used", percent(seen.peak / seen.memory));
     if larger > seen.memory && seen.kills >= if seen.streaming { 1 } else { BATCH_KILLS } {
@@ -37,10 +35,10 @@ pub(crate) fn decide(seen: &Observed, limits: &VerticalScaling, step: f64) -> Op
         })
     } else if !seen.streaming {
         None
-    } else if larger > seen.memory && seen.peak / seen.memory > UP_ABOVE {
+    } else if larger > seen.memory && seen.peak / seen.memory > model.vertical_scaling_up {
         Some(Decision { to: larger, reason: used() })
     } else {
-        let fits = seen.peak / smaller < DOWN_BELOW && smaller > seen.too_small;
+        let fits = seen.peak / smaller < model.vertical_scaling_down && smaller > seen.too_small;
         (smaller < seen.memory && fits && seen.age >= PAUSE).then(|| Decision { to: smaller, reason: used() })
     }
 }
@@ -53,7 +51,7 @@ mod tests {
         let (memory, peak) = (Bytes::GIB * memory, Bytes::GIB * peak);
         let seen = Observed { streaming, memory, kills, peak, age: Seconds::HOUR, too_small: Bytes::ZERO };
         let limits = VerticalScaling { min_memory: Bytes::GIB * 6.0, max_memory: Bytes::GIB * 16.0 };
-        decide(&seen, &limits, 1.5).map(|decision| decision.to / Bytes::GIB)
+        decide(&seen, &limits, &Model::new(crate::Sdk::Go)).map(|decision| decision.to / Bytes::GIB)
     }
 
     #[test]

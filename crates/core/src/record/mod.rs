@@ -1,28 +1,18 @@
 //! What a run measures as it goes.
 
-mod fullest;
 mod timeline;
 mod trace;
 
-pub(crate) use fullest::Fullest;
+use std::collections::BTreeMap;
+
 pub(crate) use timeline::{Reading, Timeline};
 pub(crate) use trace::Tracer;
 
-use crate::services::Callers;
-use crate::{Detail, Event, EventKind, Seconds, ThreadTime};
+use crate::units::Instant;
+use crate::{Event, EventKind, Seconds, ThreadTime};
 
 /// One kind, such as the kills of a crash loop, must not crowd out the others.
 const MOST_OF_A_KIND: usize = 200;
-
-pub(crate) struct Meter {
-    pub activity: Activity,
-    /// By stage.
-    pub thread_time: Vec<ThreadTime>,
-    pub callers: Callers,
-    pub memory: Fullest,
-    pub log: Log,
-    pub trace: Option<Tracer>,
-}
 
 /// What the pool is doing; summed over time, in seconds of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -36,23 +26,15 @@ pub(crate) struct Activity {
 pub(crate) struct Log {
     pub events: Vec<Event>,
     pub omitted: u64,
-    by_kind: [usize; EventKind::Update as usize + 1],
-}
-
-impl Meter {
-    pub(crate) fn new(stages: usize, detail: Detail) -> Self {
-        Self {
-            activity: Activity::default(),
-            thread_time: vec![ThreadTime::default(); stages],
-            callers: Callers::default(),
-            memory: Fullest::default(),
-            log: Log::default(),
-            trace: detail.trace.then(Tracer::default),
-        }
-    }
+    by_kind: BTreeMap<EventKind, usize>,
 }
 
 impl Activity {
+    /// Of threads that spend so much time in each way, every second.
+    pub(crate) fn of(time: &ThreadTime) -> Self {
+        Self { vcpus: time.cpu.0, threads: time.total().0, elements: 0.0 }
+    }
+
     pub(crate) fn add(&mut self, rates: Self, span: Seconds) {
         self.vcpus += rates.vcpus * span.0;
         self.threads += rates.threads * span.0;
@@ -61,13 +43,13 @@ impl Activity {
 }
 
 impl Log {
-    pub(crate) fn add(&mut self, at: Seconds, kind: EventKind, message: impl FnOnce() -> String) {
-        let logged = &mut self.by_kind[kind as usize];
+    pub(crate) fn add(&mut self, at: Instant, kind: EventKind, message: impl FnOnce() -> String) {
+        let logged = self.by_kind.entry(kind).or_default();
         *logged += 1;
         if *logged > MOST_OF_A_KIND {
             self.omitted += 1;
         } else {
-            self.events.push(Event { at, kind, message: message() });
+            self.events.push(Event { at: at.since_start(), kind, message: message() });
         }
     }
 }

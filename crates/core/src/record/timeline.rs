@@ -1,6 +1,7 @@
 //! Series for charts: a bounded number of samples, merged in pairs when full.
 
 use super::Activity;
+use crate::units::Instant;
 use crate::{Bytes, Sample, Seconds};
 
 const MOST_SAMPLES: usize = 400;
@@ -9,7 +10,7 @@ const FIRST_INTERVAL: Seconds = Seconds(0.5);
 /// Totals since submission, and levels at one instant. Means come from differences of totals, so nothing aliases.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Reading {
-    pub at: Seconds,
+    pub at: Instant,
     pub activity: Activity,
     pub worker_seconds: f64,
     pub vcpu_seconds: f64,
@@ -33,8 +34,8 @@ impl Timeline {
         Self { interval: FIRST_INTERVAL, readings: Vec::new() }
     }
 
-    pub(crate) fn due(&self) -> Seconds {
-        self.interval * (self.readings.len() + 1) as f64
+    pub(crate) fn due(&self) -> Instant {
+        Instant::START + self.interval * (self.readings.len() + 1) as f64
     }
 
     pub(crate) fn push(&mut self, reading: Reading) {
@@ -78,7 +79,7 @@ fn sample(from: &Reading, to: &Reading) -> Sample {
     let ratio = |part: f64, whole: f64| if whole > 0.0 { (part / whole).max(0.0) } else { 0.0 };
     let mean = |total: fn(&Reading) -> f64| ratio(total(to) - total(from), (to.at - from.at).0);
     Sample {
-        at: to.at,
+        at: to.at.since_start(),
         workers: mean(|reading| reading.worker_seconds),
         threads: to.threads,
         busy_threads: mean(|reading| reading.activity.threads),

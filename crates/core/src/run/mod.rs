@@ -207,6 +207,13 @@ impl Outcome {
     }
 }
 
+impl MemoryUse {
+    /// What is needed, over the use at which the VM dies.
+    pub fn fill(&self) -> f64 {
+        self.needed / self.limit.max(Bytes(1.0))
+    }
+}
+
 impl Scope {
     pub const ALL: [Self; 5] = [Self::System, Self::Worker, Self::Process, Self::Instance, Self::Bundle];
 }

@@ -98,4 +98,23 @@ impl ThreadTime {
         let queued = self.cpu_queue + self.lock_queue + self.throttled + self.bandwidth_queue;
         self.cpu + self.wait + queued + self.setup + self.retry_delay + self.slow_elements
     }
+
+    pub(crate) fn times(&self, factor: f64) -> Self {
+        let mut scaled = Self::default();
+        scaled.add(self, factor);
+        scaled
+    }
+
+    pub(crate) fn add(&mut self, other: &Self, times: f64) {
+        self.cpu += other.cpu * times;
+        self.cpu_queue += other.cpu_queue * times;
+        self.lock_queue += other.lock_queue * times;
+        self.wait += other.wait * times;
+        self.throttled += other.throttled * times;
+        self.bandwidth_queue += other.bandwidth_queue * times;
+        self.setup += other.setup * times;
+        self.retry_delay += other.retry_delay * times;
+        self.slow_elements += other.slow_elements * times;
+        self.gc += other.gc * times;
+    }
 }

@@ -1,5 +1,5 @@
-//! Outside services. Their limits cost no event per call or per VM: each publishes one extra delay per call, the least
-//! that brings demand within its limits, and publishes again only when the number of callers has moved.
+//! Outside services, which all the jobs of a simulation share. Their limits cost no event per call or per VM: each
+//! publishes one extra delay per call, the least that brings demand within its limits.
 
 mod backoff;
 mod quota;
@@ -8,163 +8,177 @@ use std::collections::BTreeMap;
 
 use quota::Quota;
 
-use crate::math::{fixed_point, root};
+use crate::ids::{Id, JobId};
+use crate::math::least_that_fits;
 use crate::pipeline::Calls;
-use crate::pool::Pool;
 use crate::record::Log;
-use crate::worker::Site;
-use crate::{EventKind, Job, Seconds, ServiceRun};
+use crate::units::Instant;
+use crate::{EventKind, Job, Sdk, Seconds, ServiceRun};
 
 /// The delay of a service that is down. Finite, so that sums and ratios stay numbers.
-const DOWN: Seconds = Seconds(1e12);
-/// Callers may move by this share before the delays are worked out again.
-const DRIFT: f64 = 0.02;
+pub(crate) const DOWN: Seconds = Seconds(1e12);
 const TOLERANCE: f64 = 1e-3;
 
-/// As [`Pool::flows`] gives them. That visits every worker, so it is asked again only when a delay has changed.
-type Flows = BTreeMap<usize, (f64, f64)>;
-
 pub(crate) struct Services<'a> {
-    pub quotas: Vec<Quota<'a>>,
-    delays: Vec<Seconds>,
+    quotas: Vec<Quota<'a>>,
+    /// By job, as each last reported them.
+    callers: Vec<Vec<Callers>>,
+    /// Counts the changes in what the services allow, and in their delays.
+    pub limit_changes: u64,
+    pub delay_changes: u64,
 }
 
-/// The threads at work in each load that calls a service.
-#[derive(Default)]
+/// Like threads that call one service, over and over.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Callers {
-    /// Now, and when the delays were last published.
-    threads: BTreeMap<u32, (i32, i32)>,
-    pub moved: bool,
+    pub threads: f64,
+    /// What each asks in one round of its work, and how long a round takes under the present delay.
+    pub calls: Calls,
+    pub round: Seconds,
 }
 
-impl Callers {
-    pub(crate) fn change(&mut self, load: u32, by: i32, site: &Site) {
-        if !site.loads[load as usize].mix.calls.is_empty() {
-            let (now, published) = self.threads.entry(load).or_default();
-            *now += by;
-            self.moved |= f64::from(now.abs_diff(*published)) > DRIFT * f64::from(*published);
-        }
-    }
+/// What the services do to some calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Throttle {
+    /// Further waiting.
+    pub delay: Seconds,
+    /// Calls that run out of retries.
+    pub refusals: f64,
 }
 
 impl<'a> Services<'a> {
-    pub(crate) fn new(job: &'a Job) -> Self {
-        Self { quotas: job.services.iter().map(Quota::new).collect(), delays: vec![Seconds::ZERO; job.services.len()] }
+    /// All the jobs list the same services.
+    pub(crate) fn new(jobs: &'a [Job]) -> Self {
+        let quotas = jobs.iter().take(1).flat_map(|job| job.services.iter().map(|it| Quota::new(it, &job.model)));
+        Self { quotas: quotas.collect(), callers: vec![Vec::new(); jobs.len()], limit_changes: 0, delay_changes: 0 }
+    }
+
+    pub(crate) fn ids(&self) -> std::ops::Range<usize> {
+        0..self.quotas.len()
+    }
+
+    pub(crate) fn name(&self, service: usize) -> &'a str {
+        &self.quotas[service].service.name
     }
 
     /// When a quota next runs out.
-    pub(crate) fn due(&self) -> Seconds {
-        self.quotas.iter().map(Quota::spent_at).fold(Seconds::INFINITY, Seconds::min)
+    pub(crate) fn due(&self) -> Instant {
+        self.quotas.iter().map(Quota::spent_at).fold(Instant::NEVER, Instant::min)
     }
 
-    pub(crate) fn advance(&mut self, now: Seconds) {
+    pub(crate) fn advance(&mut self, now: Instant) {
+        self.limit_changes += u64::from(self.due() <= now);
         self.quotas.iter_mut().for_each(|quota| quota.advance(now));
     }
 
-    pub(crate) fn throttling(&self) -> bool {
-        self.quotas.iter().any(|quota| quota.held_back)
-    }
-
-    /// Records what one service lets through, and logs when it starts or stops holding callers back.
-    pub(crate) fn serve(&mut self, service: usize, per_s: &Calls, held_back: bool, now: Seconds, log: &mut Log) {
+    pub(crate) fn set_down(&mut self, service: usize, down: bool, now: Instant) {
+        self.advance(now);
         let quota = &mut self.quotas[service];
-        if held_back != quota.held_back && quota.outages == 0 {
-            log.add(now, EventKind::Throttling, || match held_back {
-                true => format!("\"{}\" holds callers to {:.0} elements a second", quota.service.name, per_s.elements),
-                false => format!("\"{}\" no longer holds callers back", quota.service.name),
-            });
-        }
-        quota.serve(per_s, held_back);
+        quota.outages = if down { quota.outages + 1 } else { quota.outages - 1 };
+        self.limit_changes += 1;
     }
 
-    /// Publishes the delays that fit the bundles now running.
-    pub(crate) fn balance(&mut self, pool: &mut Pool, now: Seconds) {
-        let callers = &mut pool.meter.callers;
-        callers.moved = false;
-        callers.threads.values_mut().for_each(|(now, published)| *published = *now);
-        if self.quotas.is_empty() {
-            return;
+    pub(crate) fn is_down(&self, service: usize) -> bool {
+        self.quotas[service].outages > 0
+    }
+
+    /// The first service that holds this job back.
+    pub(crate) fn throttling(&self, job: JobId) -> Option<usize> {
+        self.callers[job].iter().map(|callers| callers.calls.service).find(|&service| self.quotas[service].held_back)
+    }
+
+    pub(crate) fn delay(&self, service: usize) -> Seconds {
+        self.quotas[service].delay
+    }
+
+    /// `sdk` decides the jitter of the callers' backoff.
+    pub(crate) fn publish(&mut self, service: usize, delay: Seconds, sdk: Sdk) {
+        let quota = &mut self.quotas[service];
+        let before = std::mem::replace(&mut quota.delay, delay);
+        if before != delay {
+            let backoff = quota.service.backoff.filter(|_| delay < DOWN);
+            quota.giving_up = backoff.map_or(0.0, |backoff| backoff.giving_up(delay, quota.service.latency, sdk));
+            self.delay_changes += 1;
         }
-        self.advance(now);
-        let mut flows = pool.flows();
-        // One service's delay lowers the demand on another, so go round until none moves.
-        for _ in 0..2 * self.quotas.len() - 1 {
-            let before = self.delays.clone();
-            (0..self.quotas.len()).for_each(|service| self.settle(service, pool, &mut flows, now));
-            if before == self.delays {
-                break;
+    }
+
+    pub(crate) fn throttle(&self, calls: &[Calls]) -> Throttle {
+        calls.iter().fold(Throttle::default(), |sum, calls| {
+            let quota = &self.quotas[calls.service];
+            Throttle {
+                delay: sum.delay + quota.delay * calls.waits,
+                refusals: sum.refusals + quota.giving_up * calls.calls,
             }
-        }
-        for service in 0..self.quotas.len() {
-            let per_s = demand(service, flows.iter().map(|(&load, &(_, rate))| (load, rate)), &pool.site);
-            let held_back = self.delays[service] > Seconds::ZERO && per_s.calls > 0.0;
-            self.serve(service, &per_s, held_back, now, &mut pool.meter.log);
-        }
+        })
     }
 
-    fn settle(&mut self, service: usize, pool: &mut Pool, flows: &mut Flows, now: Seconds) {
-        if self.quotas[service].outages > 0 {
-            return self.publish(service, DOWN, pool, flows, now);
+    /// The least delay that keeps a service within its limits, where this job would make `own(delay)` calls a second,
+    /// and the other jobs' callers change nothing but their pace. The last call of `own` is with the answer.
+    pub(crate) fn least_delay(
+        &mut self,
+        job: JobId,
+        service: usize,
+        mut own: impl FnMut(&mut Self, Seconds) -> Calls,
+    ) -> Seconds {
+        if self.is_down(service) {
+            own(self, DOWN);
+            return DOWN;
         }
-        // A delay frees CPU, which speeds the callers up again; so try each estimate on the workers.
-        let guess = if self.delays[service] < DOWN { self.delays[service] } else { Seconds::ZERO };
-        fixed_point(guess.0, 0.0, DOWN.0, TOLERANCE, |delay| {
-            self.publish(service, Seconds(delay), pool, flows, now);
-            self.estimate(service, flows, &pool.site)
-        });
+        let others = JobId::zip(&self.callers).filter(|&(other, _)| other != job).flat_map(|(_, callers)| callers);
+        let (others, present): (Vec<_>, _) = (others.copied().collect(), self.delay(service));
+        let before = if present < DOWN { present } else { Seconds::ZERO };
+        Seconds(least_that_fits(before.0, 1e-2, TOLERANCE, |delay| {
+            let mut calls = own(self, Seconds(delay));
+            calls.add(&demand(&others, service, present, Seconds(delay)), 1.0);
+            self.quotas[service].pressure(&calls)
+        }))
     }
 
-    /// The delay that would meet the limits if nothing else about the callers' pace changed.
-    fn estimate(&self, service: usize, flows: &Flows, site: &Site) -> f64 {
-        let pressure = |delay: f64| {
-            let rates = flows.iter().filter_map(|(&load, &(threads, rate))| {
-                let waits = site.loads[load].mix.calls_to(service)?.waits;
-                let free = (threads / rate - waits * self.delays[service].0).max(f64::MIN_POSITIVE);
-                Some((load, threads / (free + waits * delay)))
-            });
-            self.quotas[service].pressure(&demand(service, rates, site))
-        };
-        match pressure(0.0) > 1.0 + TOLERANCE {
-            true => root(-40.0, DOWN.0.ln(), 1e-5, |log| pressure(log.exp()).ln()).exp(),
-            false => 0.0,
-        }
-    }
-
-    fn publish(&mut self, service: usize, delay: Seconds, pool: &mut Pool, flows: &mut Flows, now: Seconds) {
-        if std::mem::replace(&mut self.delays[service], delay) != delay {
-            self.apply(&mut pool.site);
-            pool.solve_again(now);
-            *flows = pool.flows();
-        }
-    }
-
-    /// Writes the delays into the loads.
-    pub(crate) fn apply(&self, site: &mut Site) {
-        for load in site.loads.iter_mut().filter(|load| !load.mix.calls.is_empty()) {
-            (load.throttle, load.refusals) = (0.0, 0.0);
-            for calls in &load.mix.calls {
-                let (service, delay) = (self.quotas[calls.service].service, self.delays[calls.service]);
-                load.throttle += calls.waits * delay.0;
-                if let Some(backoff) = service.backoff.filter(|_| delay < DOWN) {
-                    load.refusals += calls.calls * backoff.giving_up(delay, service.latency, site.job.sdk);
-                }
-            }
-        }
-    }
-
-    pub(crate) fn finish(mut self, now: Seconds) -> BTreeMap<String, ServiceRun> {
+    /// Records a job's callers from now on, and logs each service that starts or stops holding callers back.
+    pub(crate) fn report(
+        &mut self,
+        job: JobId,
+        callers: impl IntoIterator<Item = Callers>,
+        now: Instant,
+        log: &mut Log,
+    ) {
         self.advance(now);
-        self.quotas.into_iter().map(|quota| (quota.service.name.clone(), quota.run)).collect()
+        self.callers[job].clear();
+        self.callers[job].extend(callers);
+        for (service, quota) in self.quotas.iter_mut().enumerate() {
+            let per_s = demand(self.callers.iter().flatten(), service, quota.delay, quota.delay);
+            let held_back = quota.delay > Seconds::ZERO && per_s.calls > 0.0;
+            if held_back != quota.held_back && quota.outages == 0 {
+                log.add(now, EventKind::Throttling, || match held_back {
+                    true => {
+                        format!("\"{}\" holds callers to {:.0} elements a second", quota.service.name, per_s.elements)
+                    }
+                    false => format!("\"{}\" no longer holds callers back", quota.service.name),
+                });
+            }
+            quota.serve(&per_s, held_back);
+        }
+    }
+
+    /// Takes a job's callers away, and says what the services have seen so far.
+    pub(crate) fn leave(&mut self, job: JobId, now: Instant) -> BTreeMap<String, ServiceRun> {
+        self.report(job, [], now, &mut Log::default());
+        self.limit_changes += 1;
+        self.quotas.iter().map(|quota| (quota.service.name.clone(), quota.run.clone())).collect()
     }
 }
 
-/// The calls a second of loads that each cover so much length a second.
-fn demand(service: usize, rates: impl Iterator<Item = (usize, f64)>, site: &Site) -> Calls {
+/// The calls a second to a service, if its delay went from `present` to `delay` and nothing else changed.
+pub(crate) fn demand<'a>(
+    callers: impl IntoIterator<Item = &'a Callers>,
+    service: usize,
+    present: Seconds,
+    delay: Seconds,
+) -> Calls {
     let mut total = Calls::default();
-    for (load, rate) in rates {
-        if let Some(calls) = site.loads[load].mix.calls_to(service) {
-            total.add(calls, rate);
-        }
+    for Callers { threads, calls, round } in callers.into_iter().filter(|it| it.calls.service == service) {
+        let unhindered = (*round - present * calls.waits).max(Seconds(f64::MIN_POSITIVE));
+        total.add(calls, threads / (unhindered + delay * calls.waits).0);
     }
     total
 }

@@ -4,54 +4,68 @@
 //! and is then held to the limit evenly. A real quota may instead stop and start callers around the same mean.
 
 use crate::pipeline::Calls;
-use crate::{Seconds, Service, ServiceRun};
-
-/// A spent quota allows a new burst once this share of it has come back.
-const REFILLED: f64 = 0.05;
+use crate::units::Instant;
+use crate::{Model, Seconds, Service, ServiceRun};
 
 pub(crate) struct Quota<'a> {
     pub service: &'a Service,
     /// Outages under way.
     pub outages: u32,
     pub held_back: bool,
-    pub bursting: bool,
+    /// Added to each call, and the chance that a call then runs out of retries.
+    pub delay: Seconds,
+    pub giving_up: f64,
+    bursting: bool,
+    /// The credit at which a spent quota allows a new burst.
+    refilled: Seconds,
     /// What is left of the window, as time at the limit.
     credit: Seconds,
     /// Of the rate limits, since `since`.
     share_used: f64,
-    since: Seconds,
+    since: Instant,
     pub run: ServiceRun,
 }
 
 impl<'a> Quota<'a> {
-    pub(super) fn new(service: &'a Service) -> Self {
+    pub(super) fn new(service: &'a Service, model: &Model) -> Self {
         let (credit, bursting) = (service.quota_window, service.quota_window > Seconds::ZERO);
-        let (since, run) = (Seconds::ZERO, ServiceRun::default());
-        Self { service, outages: 0, held_back: false, bursting, credit, share_used: 0.0, since, run }
+        let (since, run, refilled) = (Instant::START, ServiceRun::default(), credit * model.quota_refill);
+        Self {
+            service,
+            outages: 0,
+            held_back: false,
+            delay: Seconds::ZERO,
+            giving_up: 0.0,
+            bursting,
+            refilled,
+            credit,
+            share_used: 0.0,
+            since,
+            run,
+        }
     }
 
     /// These calls a second, as a share of the tightest limit now in force.
     pub(crate) fn pressure(&self, per_s: &Calls) -> f64 {
-        match self.outages {
-            0 if self.bursting => share(per_s.open.0, self.service.max_connections),
-            0 => self.service.share_of_limits(per_s),
-            _ => share(per_s.calls, Some(0.0)),
+        match self.bursting {
+            true => share(per_s.open.0, self.service.max_connections),
+            false => self.service.share_of_limits(per_s),
         }
     }
 
     /// When the burst will have spent the quota.
-    pub(super) fn spent_at(&self) -> Seconds {
+    pub(super) fn spent_at(&self) -> Instant {
         match self.bursting && self.share_used > 1.0 {
             true => self.since + self.credit / (self.share_used - 1.0),
-            false => Seconds::INFINITY,
+            false => Instant::NEVER,
         }
     }
 
-    pub(crate) fn advance(&mut self, now: Seconds) {
+    pub(crate) fn advance(&mut self, now: Instant) {
         let (spent, span, window) = (self.spent_at() <= now, now - self.since, self.service.quota_window);
         self.since = now;
         self.credit = if spent { Seconds::ZERO } else { (self.credit + span * (1.0 - self.share_used)).min(window) };
-        self.bursting = self.credit > if self.bursting { Seconds::ZERO } else { window * REFILLED };
+        self.bursting = self.credit > if self.bursting { Seconds::ZERO } else { self.refilled };
         if self.held_back {
             self.run.throttled += span;
         }

@@ -1,110 +1,206 @@
-//! Gathers what the streaming autoscaling policy observes, and waits for a pressure to last before it acts.
+//! Gathers what the streaming autoscaling policy observes of each pool, waits for a pressure to last before it acts,
+//! and applies the updates to its limits.
 
-use super::network::Network;
+use super::queues::Queues;
 use crate::engine::Cluster;
+use crate::ids::PoolId;
 use crate::policy::streaming_autoscaling::{self, CLEAR_IN, Observed, Pressure};
 use crate::record::Activity;
-use crate::{EventKind, Seconds};
-
-/// With CPU and threads both under this share, more workers would have nothing to do: keys are the limit.
-const UNDERUSED: f64 = 0.5;
+use crate::units::{Instant, Rate};
+use crate::{Autoscaling, EventKind, Update};
 
 /// Totals since the start.
 #[derive(Clone, Copy, Default)]
 struct Totals {
-    at: Seconds,
+    at: Instant,
     activity: Activity,
     arrived: f64,
     read: f64,
     done: f64,
 }
 
-pub(super) struct Autoscaler {
-    pub due: Seconds,
+#[derive(Clone)]
+struct PoolScaler {
     /// At the last few looks since the pool changed, oldest first.
     looks: Vec<Totals>,
     /// The pressure at the last look, and since when.
-    pressure: (Pressure, Seconds),
+    pressure: (Pressure, Instant),
+    /// The workers that it would add, or is starting; below zero to remove. None until it has watched for long enough.
+    wants: Option<i64>,
+    /// The input at its last decision, if that was to shrink.
+    shrank_at: Option<Rate>,
+    /// A size that it shrank to and had to leave again with no more traffic, and that traffic.
+    too_small: (u32, Rate),
 }
 
-impl Autoscaler {
-    pub(super) fn new(start: Seconds, on: bool) -> Self {
-        Self { due: if on { start } else { Seconds::INFINITY }, looks: Vec::new(), pressure: (Pressure::Steady, start) }
+pub(super) struct Autoscaler<'a> {
+    next_look: Instant,
+    /// Those still to come.
+    updates: &'a [Update],
+    start: Instant,
+    pools: Vec<PoolScaler>,
+}
+
+impl<'a> Autoscaler<'a> {
+    pub(super) fn new(cluster: &Cluster<'a>, start: Instant) -> Self {
+        let on = cluster.job.options.autoscaling.is_some();
+        let pool = PoolScaler {
+            looks: Vec::new(),
+            pressure: (Pressure::Steady, start),
+            wants: (!on).then_some(0),
+            shrank_at: None,
+            too_small: (0, Rate::INFINITY),
+        };
+        Self {
+            next_look: if on { start } else { Instant::NEVER },
+            updates: &cluster.job.updates,
+            start,
+            pools: vec![pool; cluster.pools.len()],
+        }
     }
 
-    /// Returns whether it changed the pool.
-    pub(super) fn look(&mut self, cluster: &mut Cluster, network: &Network, now: Seconds) -> bool {
-        let (pool, throttled) = (&mut cluster.pool, cluster.services.throttling());
-        let job = pool.site.job;
-        self.due += job.model.autoscaling_period;
-        let (Some(limits), workers) = (job.options.autoscaling, pool.size()) else { return false };
-        // Workers that are still starting would be counted twice.
-        if pool.ready().count() < workers as usize || now < cluster.paused_until {
-            self.looks.clear();
-            return false;
+    pub(super) fn due(&self) -> Instant {
+        self.updates.first().map_or(self.next_look, |update| self.next_look.min(self.start + update.at))
+    }
+
+    pub(super) fn is_growing(&self) -> bool {
+        self.pools.iter().any(|pool| pool.wants > Some(0))
+    }
+
+    /// Whether it has watched every pool, and would leave each as it is.
+    pub(super) fn is_content(&self) -> bool {
+        self.pools.iter().all(|pool| pool.wants == Some(0))
+    }
+
+    /// Returns whether it changed a pool.
+    pub(super) fn look(&mut self, cluster: &mut Cluster, queues: &Queues, throttled: bool, now: Instant) -> bool {
+        self.update(cluster, now);
+        let looks = now >= self.next_look;
+        if looks {
+            self.next_look += cluster.job.model.autoscaling_period;
         }
+        let mut changed = false;
+        for id in cluster.pools.ids() {
+            let (workers, scaler) = (cluster.pools[id].size(), &mut self.pools[id]);
+            let Some(limits) = cluster.pools.limits(id).filter(|_| cluster.pools.in_use().any(|it| it == id)) else {
+                scaler.wants = Some(0);
+                continue;
+            };
+            let allowed = workers.clamp(limits.min_workers, limits.max_workers);
+            let decision = match allowed == workers {
+                true => looks.then(|| scaler.decide(id, cluster, queues, throttled, now)).flatten(),
+                false => Some((allowed, format!("the limits are {} to {}", limits.min_workers, limits.max_workers))),
+            };
+            if let Some((to, reason)) = decision {
+                cluster.log.add(now, EventKind::Autoscaling, || format!("{workers} to {to} workers: {reason}"));
+                cluster.pools.resize(id, to, now);
+                scaler.looks.clear();
+                (scaler.wants, changed) = (Some(i64::from(to) - i64::from(workers)), true);
+            }
+        }
+        changed
+    }
+
+    fn update(&mut self, cluster: &mut Cluster, now: Instant) {
+        while let Some((update, later)) = self.updates.split_first().filter(|(it, _)| self.start + it.at <= now) {
+            self.updates = later;
+            let Some(limits) = &mut cluster.pools.autoscaling else { continue };
+            limits.max_workers = update.max_workers.unwrap_or(limits.max_workers);
+            limits.min_workers = update.min_workers.unwrap_or(limits.min_workers).min(limits.max_workers);
+            limits.target_cpu = update.target_cpu.unwrap_or(limits.target_cpu);
+            cluster.log.add(now, EventKind::Update, || {
+                format!(
+                    "{} to {} workers, aiming at {:.0}% CPU",
+                    limits.min_workers,
+                    limits.max_workers,
+                    limits.target_cpu * 100.0
+                )
+            });
+        }
+    }
+}
+
+impl PoolScaler {
+    fn decide(
+        &mut self,
+        id: PoolId,
+        cluster: &Cluster,
+        queues: &Queues,
+        throttled: bool,
+        now: Instant,
+    ) -> Option<(u32, String)> {
+        let (pool, job, limits) = (&cluster.pools[id], cluster.job, cluster.pools.limits(id)?);
+        // Workers that are still starting would be counted twice.
+        if pool.is_starting() || now < pool.autoscaling_paused_until {
+            self.looks.clear();
+            return None;
+        }
+        let tally = &queues.tally;
         let latest = Totals {
             at: now,
             activity: pool.activity(now),
-            arrived: network.arrived,
-            read: network.read,
-            done: network.done,
+            arrived: tally.arrived,
+            read: queues.read(),
+            done: tally.done,
         };
-        let window = network.gates().map(|gate| gate.period).fold(Seconds::ZERO, Seconds::max);
-        let remembered =
-            (job.model.autoscaling_patience.max(window) / job.model.autoscaling_period).ceil().max(2.0) as usize;
+        let (window, patience) = (queues.longest_window(), job.model.autoscaling_patience);
+        let remembered = (patience.max(window) / job.model.autoscaling_period).ceil().max(2.0) as usize;
         self.looks.drain(..self.looks.len().saturating_sub(remembered));
         self.looks.push(latest);
         let [first, .., previous, _] = self.looks[..] else {
             self.pressure = (Pressure::Steady, now);
-            return false;
+            return None;
         };
         // Use is averaged over a whole window, as firing makes it jump. Traffic is taken as it is now.
         let saw_a_window = now - first.at >= window;
-        let mean = |total: fn(&Totals) -> f64, since: &Totals| (total(&latest) - total(since)) / (now - since.at).0;
-        let cpu = mean(|totals| totals.activity.vcpus, &first) / f64::from(workers * pool.site.shape.machine.vcpus);
-        let threads = mean(|totals| totals.activity.threads, &first) / pool.threads();
-        let input_per_s = mean(|totals| totals.arrived, &previous);
-        let unfired =
-            network.stations.iter().filter(|station| station.gate.is_none()).map(|station| station.queue.worth);
-        let most_keys = network
-            .of_stage
-            .iter()
-            .map(|stations| network.stations[stations.clone()].iter().map(|s| s.keys).sum())
-            .fold(0.0, f64::max);
+        let mean = |total: fn(&Totals) -> f64, since: &Totals| Rate::of(total(&latest) - total(since), now - since.at);
+        let (workers, busy_vcpus) = (pool.size(), mean(|totals| totals.activity.vcpus, &first).0);
+        let cpu = busy_vcpus / f64::from(workers * pool.spec().shape.machine.vcpus);
         // A window's burst is no backlog until it runs into the next, and then there is a window's time to clear it.
-        let left_over = if saw_a_window { network.left_over() * (CLEAR_IN / window).min(1.0) } else { 0.0 };
-        let read = mean(|totals| totals.read, &previous);
+        let (mut unread, mut fired) = (0.0, 0.0);
+        for queue in &queues.all {
+            match &queue.windows {
+                Some(_) if queue.fires() => {
+                    fired += if saw_a_window { queue.fired.left_over * (CLEAR_IN / window).min(1.0) } else { 0.0 }
+                }
+                Some(_) => fired += queue.waiting_source(),
+                None => unread += queue.waiting_source(),
+            }
+        }
+        let keys = |(stage, _)| queues.of(stage).iter().map(|queue| queue.keys).sum();
+        let (read, done) = (mean(|totals| totals.read, &first), mean(|totals| totals.done, &first));
         let seen = Observed {
             workers,
-            backlog_elements: unfired.sum::<f64>() + left_over,
-            input_per_s,
-            throughput_per_s: if left_over > 0.0 { read.min(mean(|totals| totals.done, &first)) } else { read },
+            backlog_elements: unread + fired,
+            input: mean(|totals| totals.arrived, &previous),
+            throughput: if fired > unread { read.min(done) } else { read },
             cpu,
-            threads,
-            usable_workers: if cpu.max(threads) < UNDERUSED.min(limits.target_cpu) {
-                workers.into()
-            } else {
-                most_keys
-            },
+            threads: mean(|totals| totals.activity.threads, &first).0 / pool.threads(),
+            busy_vcpus,
+            keys: queues.streaming().filter(|(_, stage)| stage.pool == id).map(keys).fold(0.0, f64::max),
             // Busy vCPUs show that some other branch would gain from more.
             throttled: throttled && cpu < limits.target_cpu,
             disks: job.options.disk.count,
         };
-        let pressure = seen.pressure(&limits);
+        let pressure = seen.pressure(&limits, &job.model);
         // High CPU that turns into a backlog is one pressure that has lasted.
         if pressure != self.pressure.0 && (self.pressure.0, pressure) != (Pressure::Busy, Pressure::Behind) {
             self.pressure.1 = previous.at;
         }
         self.pressure.0 = pressure;
-        let lasted =
-            now - self.pressure.1 >= job.model.autoscaling_patience && (saw_a_window || pressure == Pressure::Behind);
-        let Some(decision) = streaming_autoscaling::decide(&seen, &limits).filter(|_| lasted) else { return false };
-        pool.meter
-            .log
-            .add(now, EventKind::Autoscaling, || format!("{workers} to {} workers: {}", decision.to, decision.reason));
-        pool.resize(decision.to, now);
-        self.looks.clear();
-        true
+        // Dataflow damps a pool that swings. Here it does not go back to a size that has failed, until traffic falls.
+        let (band, input) = (job.model.autoscaling_dead_band, mean(|totals| totals.arrived, &first));
+        let floor = if input > self.too_small.1 * (1.0 - band) { workers.min(self.too_small.0 + 1) } else { 0 };
+        let limits = Autoscaling { min_workers: limits.min_workers.max(floor), ..limits };
+        let decision = streaming_autoscaling::decide(&seen, &limits, &job.model);
+        let watched = saw_a_window && now - first.at >= patience;
+        self.wants = decision.as_ref().map(|it| i64::from(it.to) - i64::from(workers)).or(watched.then_some(0));
+        let lasted = now - self.pressure.1 >= patience && (saw_a_window || pressure == Pressure::Behind);
+        let decision = decision.filter(|_| lasted)?;
+        let shrank_at = std::mem::replace(&mut self.shrank_at, (decision.to < workers).then_some(input));
+        if decision.to > workers && shrank_at.is_some_and(|then| input < then * (1.0 + band)) {
+            self.too_small = (workers, input);
+        }
+        Some((decision.to, decision.reason))
     }
 }

@@ -1,265 +1,266 @@
-//! A streaming job: traffic comes in steps of a few seconds, and a [`Server`] moves it through the stations.
+//! A streaming job: traffic comes in steps, and a [`Server`] moves it through the stages' queues.
 //!
-//! A day at a million messages a second is about a billion bundles, so by default [`Cohorts`] lets one event stand for
-//! all the bundles of a step. Under `model.exact`, [`Bundles`] runs each on a thread, as batch does, and is the check
-//! on it. Both go by the same stations, costs, bundle sizes, workers and policies.
+//! A day at a million messages a second is about a billion bundles, so by default [`Fluid`] lets one event stand for
+//! all the bundles of a step. Under `model.exact`, [`Exact`] runs each on a thread, as batch does, and is the check on
+//! it. Neither has rules of its own: both go by [`limits`], and by the workers' and the services' models.
 
 mod autoscaler;
-mod bundles;
-mod cohorts;
-mod network;
+mod elements;
+mod exact;
+mod findings;
+mod fluid;
+mod history;
+mod launch;
+mod limits;
 mod queue;
-mod station;
+mod queues;
+mod server;
+mod tally;
 mod traffic;
 mod verdict;
+mod windows;
 
-pub(crate) use bundles::Bundles;
-pub(crate) use cohorts::Cohorts;
-pub(crate) use station::bundles_per_s;
+pub(crate) use exact::Exact;
+pub(crate) use fluid::Fluid;
+pub(crate) use limits::bundles_per_s;
 
 use autoscaler::Autoscaler;
-use network::Network;
-use verdict::History;
+use history::{History, Pending};
+use launch::{Launching, cost_usd};
+use queues::Queues;
+use server::Server;
+use verdict::Verdict;
 
 use crate::engine::{Cluster, Ending, Workload};
-use crate::fleet::start_up;
-use crate::pipeline::{Amount, Stage};
-use crate::pool::{Loss, Supply};
+use crate::pool::{Loss, Supply, start_up};
 use crate::record::Reading;
-use crate::worker::{Bundle, Site, Thread, Worker};
-use crate::{Cause, Failure, Job, Outcome, Seconds, StreamingRun, Usage};
-
-/// What moves elements through the network.
-pub(crate) trait Server: Sized {
-    /// The longest that it goes without looking at the traffic.
-    const STEP: Seconds;
-    /// Whether its own events are few enough for each to end a step.
-    const STEPS_AT_EVERY_EVENT: bool;
-    fn new(network: &Network, cluster: &mut Cluster) -> Self;
-    /// Brings the network up to `now`.
-    fn advance(&mut self, network: &mut Network, cluster: &mut Cluster, now: Seconds);
-    /// Decides what happens from `now`, and returns when it must next be woken. `new_step` is true if the traffic, the
-    /// pool or a service may have changed.
-    fn plan(&mut self, network: &mut Network, cluster: &mut Cluster, new_step: bool, now: Seconds) -> Seconds;
-    /// The oldest element that a station is working on.
-    fn oldest_in_hand(&self, _station: usize) -> Seconds {
-        Seconds::INFINITY
-    }
-    /// How long an element takes once it is read, and the elements that the network counts as done too early for it.
-    fn in_transit(&self) -> (Seconds, f64);
-    /// Adds what has happened since it last advanced.
-    fn read(&self, _network: &Network, _reading: &mut Reading) {}
-    fn take(&mut self, _: &mut Network, _: &Worker, _freed: Option<usize>, _: &Site, _now: Seconds) -> Option<Bundle> {
-        None
-    }
-    fn finished(&mut self, _: &mut Network, _: &Thread, _now: Seconds) {}
-    fn failed(&mut self, _: &mut Network, _: Thread, _now: Seconds) {}
-}
+use crate::services::Services;
+use crate::units::{Instant, Rate};
+use crate::worker::{Bundle, Loads, Spec, Thread, Worker};
+use crate::{Cause, Failure, Outcome, Seconds, StreamingRun};
 
 pub(crate) struct Streaming<'a, S> {
-    job: &'a Job,
-    network: Network<'a>,
     server: S,
-    autoscaler: Autoscaler,
+    autoscaler: Autoscaler<'a>,
+    launch: Launching,
     history: History,
-    due: Seconds,
-    step_ends: Seconds,
-    /// Whether a service is down.
-    down: bool,
-    /// What had been paid for when traffic started; None until then.
-    start_up_usage: Option<Usage>,
+    verdict: Verdict,
+    /// By stage: its peak of traffic, over its mean.
+    busiest: Vec<f64>,
+    /// When the traffic ends, and when this step does.
+    end: Instant,
+    step_ends: Instant,
+    started: bool,
+    disturbed: bool,
 }
 
-impl<'a, S: Server> Streaming<'a, S> {
-    pub(crate) fn new(cluster: &mut Cluster<'a>, duration: Seconds) -> Self {
-        let job = cluster.pool.site.job;
-        let start = start_up(job);
-        let network = Network::new(&cluster.pool.site, start, duration);
-        let mut streaming = Self {
-            job,
-            server: S::new(&network, cluster),
-            autoscaler: Autoscaler::new(start, job.options.autoscaling.is_some()),
-            history: History::new(&network),
-            network,
-            due: start,
+impl<'a, S: Server<'a>> Streaming<'a, S> {
+    /// The first workers spend `bounded_time` on the bounded stages, since side inputs must be complete.
+    pub(crate) fn new(cluster: &mut Cluster<'a>, bounded_time: Seconds) -> Self {
+        let start = Instant::START + start_up(cluster.job);
+        let queues = Queues::new(cluster.job, cluster.stages, start);
+        let (launch, history, verdict) = (Launching::new(&queues), History::new(&queues), Verdict::new(&queues));
+        let needed: Vec<_> =
+            cluster.pools.ids().filter(|&id| queues.streaming().any(|(_, stage)| stage.pool == id)).collect();
+        let mut server = S::new(queues, cluster);
+        cluster.pools.divide_among(&needed, Instant::START, &mut server);
+        if bounded_time > Seconds::ZERO {
+            cluster.pools.iter_mut().for_each(|pool| pool.close(start + bounded_time, Instant::START, &mut server));
+        }
+        Self {
+            server,
+            autoscaler: Autoscaler::new(cluster, start),
+            launch,
+            history,
+            verdict,
+            busiest: vec![0.0; cluster.stages.len()],
+            end: start + cluster.job.duration(),
             step_ends: start,
-            down: false,
-            start_up_usage: None,
-        };
-        // Streaming stages all run at once, here on one pool that meets every hint.
-        let pool = &mut cluster.pool;
-        let hints = Stage::joint_hints(pool.site.stages, job);
-        pool.reshape(pool.memory, hints, Seconds::ZERO, &mut streaming);
-        // The first workers do the bounded work before any of the stream's, since side inputs must be complete.
-        let usual = pool.warm_up;
-        pool.warm_up += bounded_time(&pool.site);
-        pool.resize(job.options.workers, Seconds::ZERO);
-        pool.warm_up = usual;
-        streaming
+            started: false,
+            disturbed: true,
+        }
     }
 
-    fn begin_step(&mut self, now: Seconds) {
-        let (start, end) = (self.network.start, self.network.start + self.network.duration);
-        let limits = [
-            self.autoscaler.due,
-            if now < self.history.tail { self.history.tail } else { end },
-            self.network.next_closing(now),
-            end,
-        ];
-        let longest = limits.into_iter().fold(now + S::STEP, Seconds::min);
-        let spans = self
-            .network
-            .sources
-            .iter()
-            .map(|source| start + source.stream.traffic.span_end(now - start, longest - start));
+    /// Ends a step, and takes note of where the job stands.
+    fn end_step(&mut self, cluster: &mut Cluster, services: &Services, now: Instant) {
+        if !std::mem::replace(&mut self.started, true) {
+            let queues = self.server.queues_mut();
+            (0..queues.sources.len())
+                .for_each(|source| queues.arrive(source, queues.sources[source].stream.backlog, now, now));
+        }
+        self.server.end_step(cluster, now);
+        let queues = self.server.queues();
+        self.busiest.iter_mut().zip(&queues.traffic).for_each(|(busiest, &traffic)| *busiest = busiest.max(traffic));
+        let pending = Pending { more_workers: self.autoscaler.is_growing(), setup: self.launch.is_setting_up(now) };
+        self.history.note(cluster, services, queues, self.verdict.note(queues, now), pending, now);
+        let throttled = services.throttling(cluster.id).is_some();
+        let resized =
+            self.autoscaler.due() <= now && now < self.end && self.autoscaler.look(cluster, queues, throttled, now);
+        self.disturbed |= resized;
+        if self.launch.note(cluster, queues, &self.autoscaler, resized, self.history.lag_peak, now) {
+            self.history.worst = None;
+            self.server.queues_mut().tally.forget_launch();
+        }
+    }
+
+    fn begin_step(&mut self, cluster: &mut Cluster, services: &mut Services, now: Instant) {
+        let queues = self.server.queues_mut();
+        let firing = queues.fire_windows(now, S::NEAR_ENOUGH).max(now + Seconds(5e-3));
+        let tail = if now < self.verdict.tail { self.verdict.tail } else { self.end };
+        let latest = [self.autoscaler.due(), tail, firing].into_iter().fold(self.end, Instant::min);
+        let (start, longest) = (queues.start, latest.min(now + Seconds::MINUTE));
+        let changes =
+            queues.sources.iter().map(|source| start + source.stream.traffic.span_end(now - start, longest - start));
         // Rounding must not move the step's end off the time that it is for.
-        self.step_ends = spans.filter(|&ends| ends > now && ends.0 < longest.0 - 1e-6).fold(longest, Seconds::min);
-        for source in &mut self.network.sources {
-            source.rate = source.stream.traffic.mean(now - start, self.step_ends - start);
-        }
+        let latest = changes.filter(|&at| at > now && at.0 < longest.0 - 1e-6).fold(longest, Instant::min);
+        self.step_ends = self.server.begin_step(cluster, services, std::mem::take(&mut self.disturbed), now, latest);
     }
 
-    fn stall(&self, cluster: &Cluster, now: Seconds) -> Failure {
-        let (job, stages) = (self.job, cluster.pool.site.stages);
-        if let Some((stage, cause)) = self.history.overfull {
-            let step = Some(job.steps[stages[stage].origin_step].name.clone());
-            let message = match cause {
-                Cause::DiskFull => "open windows hold more than the workers' disks do",
-                _ => "one key holds over 60 GB in open windows, which is more than Streaming Engine allows",
+    fn stall(&self, cluster: &Cluster, services: &Services, now: Instant) -> Failure {
+        let kill = cluster.pools.iter().filter_map(|pool| pool.last_kill).find(|&(at, _)| now - at < Seconds::HOUR);
+        let (cause, message) =
+            match (kill, services.ids().find(|&service| services.is_down(service)), services.throttling(cluster.id)) {
+                (_, Some(service), _) => (Cause::ServiceUnavailable, format!("\"{}\" is down", services.name(service))),
+                (Some((_, cause @ Cause::GcThrashing)), ..) => {
+                    (cause, "the JVMs thrash in garbage collection and restart, again and again".into())
+                }
+                (Some((_, cause)), ..) => (cause, "the workers run out of memory and restart, again and again".into()),
+                (.., Some(service)) if self.server.queues().tally.retries > 0.0 => (
+                    Cause::ServiceUnavailable,
+                    format!("calls to \"{}\" run out of retries, again and again", services.name(service)),
+                ),
+                _ if self.server.queues().tally.retries > 0.0 => {
+                    (Cause::WorkItemFailed, "bundles throw, and are retried without end".into())
+                }
+                _ => (Cause::WorkItemFailed, "next to nothing is processed".into()),
             };
-            return Failure { cause, step, message: message.into() };
-        }
-        let down = cluster.services.quotas.iter().find(|quota| quota.outages > 0);
-        let (cause, message) = match (cluster.last_death.filter(|&(at, _)| now - at < Seconds::HOUR), down) {
-            (_, Some(quota)) => (Cause::ServiceUnavailable, format!("\"{}\" is down", quota.service.name)),
-            (Some((_, cause @ Cause::GcThrashing)), _) => {
-                (cause, "the JVMs thrash in garbage collection and restart, again and again".into())
-            }
-            (Some((_, cause)), _) => (cause, "the workers run out of memory and restart, again and again".into()),
-            (None, None) if self.network.retries > 0.0 => {
-                (Cause::WorkItemFailed, "bundles throw, and are retried without end".into())
-            }
-            (None, None) => (Cause::WorkItemFailed, "next to nothing is processed".into()),
-        };
-        let step = stages.iter().find_map(|stage| stage.culprit(cause, job)).map(|step| step.name.clone());
+        let step =
+            cluster.stages.iter().find_map(|stage| stage.culprit(cause, cluster.job)).map(|step| step.name.clone());
         Failure { cause, step, message }
     }
 }
 
-impl<S: Server> Supply for Streaming<'_, S> {
-    fn take(&mut self, worker: &Worker, freed: Option<usize>, site: &Site, now: Seconds) -> Option<Bundle> {
-        self.server.take(&mut self.network, worker, freed, site, now)
+impl<'a, S: Server<'a>> Supply for Streaming<'a, S> {
+    fn take(
+        &mut self,
+        worker: &Worker,
+        freed: Option<usize>,
+        spec: &Spec,
+        loads: &Loads,
+        now: Instant,
+    ) -> Option<Bundle> {
+        self.server.take(worker, freed, spec, loads, now)
     }
 
-    fn finished(&mut self, thread: &Thread, now: Seconds) {
-        self.server.finished(&mut self.network, thread, now);
-        self.due = now;
+    fn finished(&mut self, thread: &Thread, now: Instant) {
+        self.server.finished(thread, now);
     }
 
-    fn failed(&mut self, thread: Thread, _: Loss, now: Seconds) {
-        if now < self.network.start + self.network.duration {
-            self.server.failed(&mut self.network, thread, now);
-            self.due = now;
+    fn failed(&mut self, thread: Thread, loss: Loss, now: Instant) {
+        if now < self.end {
+            self.server.failed(thread, loss, now);
+        }
+    }
+
+    fn failed_together(&mut self, bundles: f64, now: Instant) {
+        if now < self.end {
+            self.server.failed_together(bundles, now);
         }
     }
 }
 
-impl<S: Server> Workload for Streaming<'_, S> {
-    fn due(&self) -> Seconds {
-        self.due
+impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
+    fn due(&self) -> Instant {
+        self.step_ends.min(self.server.due())
     }
 
-    fn wake(&mut self, cluster: &mut Cluster, now: Seconds) -> bool {
-        if self.start_up_usage.is_none() {
-            self.start_up_usage = Some(cluster.pool.paid(now).usage(self.network.metered, now, self.job));
-            for source in 0..self.network.sources.len() {
-                self.network.arrive(source, self.network.sources[source].stream.backlog, now, now);
-            }
+    fn wake(&mut self, cluster: &mut Cluster, services: &mut Services, now: Instant) -> bool {
+        if now < self.step_ends {
+            self.server.serve(cluster, now);
+            return true;
         }
-        self.server.advance(&mut self.network, cluster, now);
-        let new_step = now >= self.step_ends;
-        if new_step {
-            let was_down =
-                std::mem::replace(&mut self.down, cluster.services.quotas.iter().any(|quota| quota.outages > 0));
-            self.history.note(&self.network, self.server.in_transit().0, was_down != self.down, now);
-            self.history.note_state(&self.network, cluster.pool.fleet.size(), self.job, now);
-            if now >= self.network.start + self.network.duration {
-                return false;
-            }
-            if now >= self.autoscaler.due {
-                self.autoscaler.look(cluster, &self.network, now);
-            }
-            self.network.close_windows(now, |station| self.server.oldest_in_hand(station));
-            self.begin_step(now);
+        self.end_step(cluster, services, now);
+        if now < self.end {
+            self.begin_step(cluster, services, now);
         }
-        self.due = self.step_ends.min(self.server.plan(&mut self.network, cluster, new_step, now));
-        if S::STEPS_AT_EVERY_EVENT {
-            self.step_ends = self.due;
-        }
-        true
+        now < self.end
     }
 
-    fn disturb(&mut self, now: Seconds) {
-        self.due = now.max(self.network.start);
-        self.step_ends = self.due;
+    fn disturb(&mut self, now: Instant) {
+        (self.step_ends, self.disturbed) = (now.max(self.server.queues().start), true);
     }
 
     fn read(&self, reading: &mut Reading) {
-        let network = &self.network;
-        reading.activity.elements = network.read;
-        reading.arrived = network.arrived - network.starting_backlog().min(network.arrived);
-        reading.latency = (network.latency_sum, network.done);
-        reading.backlog_elements = network.backlog();
-        reading.backlog = network.lag(reading.at, false).max(network.lag(reading.at, true));
-        self.server.read(network, reading);
+        let queues = self.server.queues();
+        let stated: f64 = queues.job.streams().map(|stream| stream.backlog).sum();
+        reading.activity.elements = queues.read();
+        reading.arrived = (queues.tally.arrived - stated).max(0.0);
+        reading.latency = (queues.tally.latency_sum, queues.tally.done);
+        reading.backlog_elements = queues.backlog();
+        reading.backlog = queues.lag(reading.at);
+        self.server.read(reading);
     }
 
-    fn finish(mut self, cluster: &Cluster, now: Seconds) -> Ending {
-        let failing = self.network.retries > self.network.counts.iter().map(|count| count.bundles).sum();
-        let troubled = self.down || failing || cluster.last_death.is_some();
-        let (job, outcome) = (self.job, self.history.outcome(&self.network, troubled, now));
-        let failure = (outcome == Outcome::Stalled).then(|| self.stall(cluster, now));
-        let network = &mut self.network;
-        let backlog_elements = (network.backlog() + self.server.in_transit().1).min(network.arrived);
-        let progress = if network.arrived > 0.0 { 1.0 - backlog_elements / network.arrived } else { 1.0 };
-        network
-            .counts
-            .iter_mut()
-            .filter(|count| count.end.is_none())
-            .for_each(|count| (count.end, count.progress) = (Some(now), progress));
-        let cost = |usage: &Usage| job.prices.bill(usage).total;
-        let running_cost = cost(&cluster.pool.paid(now).usage(network.metered, now, job))
-            - cost(&self.start_up_usage.unwrap_or_default());
+    fn finish(self, cluster: &Cluster, services: &Services, now: Instant) -> Ending {
+        let (queues, job) = (self.server.queues(), cluster.job);
+        let (tally, duration, backlog_elements) = (&queues.tally, job.duration(), queues.backlog());
+        let in_queues =
+            queues.all.iter().map(|queue| queue.line.total().source).sum::<f64>() + self.server.in_bundles();
+        assert!((in_queues - backlog_elements).abs() <= 1e-6 * tally.arrived + 1e-3, "no element is lost or invented");
 
+        let killed = cluster.pools.iter().any(|pool| pool.last_kill.is_some());
+        let troubled = killed || tally.retries > 0.0 || services.ids().any(|service| services.is_down(service));
+        let (window_state_peak, overfull) =
+            findings::state(queues, &self.busiest, cluster.pools.workers_peak, duration);
+        // An autoscaler that lets a backlog build and clears it, over and over, may be stopped at any point of that.
+        let swings = self.autoscaler.is_growing() && now - self.history.caught_up_at < duration / 2.0;
+        let outcome = match self.verdict.outcome(queues, troubled) {
+            _ if overfull.is_some() => Outcome::Stalled,
+            Outcome::FallsBehind if swings => Outcome::KeepsUp,
+            outcome => outcome,
+        };
+        let failure = overfull.or_else(|| (outcome == Outcome::Stalled).then(|| self.stall(cluster, services, now)));
+        let undecided = self.autoscaler.is_growing() && self.history.caught_up_at < now
+            || self.verdict.is_creeping() && (outcome.works() || self.history.caught_up_at > self.verdict.tail);
+        let (backlog_clear, recovery) = self.history.catching_up(self.verdict.time_left(queues), now);
+
+        let launch = self.launch.finish(queues.start);
+        let settled = launch.settled && self.launch.until < now;
+        let (since, paid) =
+            if settled { (self.launch.until, launch.cost_usd) } else { (queues.start, self.launch.cost_at_start) };
+        let progress = if tally.arrived > 0.0 { 1.0 - backlog_elements / tally.arrived } else { 1.0 };
+        let ended = |count: &crate::engine::StageCount| match count.end {
+            Some(_) => *count,
+            None => crate::engine::StageCount { end: Some(now), progress, ..*count },
+        };
         Ending {
             outcome,
+            open_ended: outcome != Outcome::Stalled
+                && (undecided || !settled || outcome.works() && self.history.is_recovering(now)),
             failure,
-            throughput_per_s: (network.arrived - backlog_elements) / network.duration.0,
-            retries: network.retries.round() as u64,
-            metered: network.metered,
+            throughput: Rate::of(tally.arrived - backlog_elements, duration),
+            retries: tally.retries.round() as u64,
+            metered: tally.metered,
+            stages: tally.counts.iter().map(ended).collect(),
             streaming: Some(StreamingRun {
-                latency: network.latency(),
-                input_per_s: (network.arrived - network.starting_backlog()).max(0.0) / network.duration.0,
+                latency: tally.latency(settled),
+                latency_from_window_close: queues.all.iter().any(|queue| queue.windows.is_some()),
+                input_per_s: (tally.arrived - job.streams().map(|stream| stream.backlog).sum::<f64>()).max(0.0)
+                    / duration.0,
                 backlog_elements,
                 backlog_peak: self.history.lag_peak,
-                backlog_clear: self.history.time_to_clear(network, now).filter(|_| outcome.works()),
-                window_state_peak: self.history.state_peak,
-                cost_per_hour_usd: running_cost / (network.duration / Seconds::HOUR),
-                ..StreamingRun::default()
+                backlog_clear: backlog_clear.filter(|_| outcome.works()),
+                worst_in_own_traffic: self.history.worst.clone(),
+                worst: self.history.worst,
+                catches_up: outcome.works(),
+                recovery: recovery.filter(|_| outcome.works()),
+                launch,
+                window_state_peak,
+                dropped_late_per_s: findings::dropped_late(queues).0,
+                short_batches: findings::short_batches(queues),
+                cost_per_hour_usd: (cost_usd(cluster, queues, now) - paid) / ((now - since) / Seconds::HOUR),
+                capacity_per_s: None,
             }),
-            stages: std::mem::take(&mut network.counts),
         }
     }
-}
-
-/// About how long the first pool takes over the bounded stages, one after another.
-fn bounded_time(site: &Site) -> Seconds {
-    let (job, machine) = (site.job, &site.shape.machine);
-    let time = |stage: &Stage| {
-        let across = |each: u32| (f64::from(job.options.workers) * f64::from(each)).min(stage.units()).max(1.0);
-        let demand = stage.demand(Amount { bundles: 1.0, ..stage.input }, job);
-        let cpu = demand.cpu / machine.speed;
-        (cpu / across(machine.vcpus)).max((cpu + demand.wait) / across(site.shape.threads))
-    };
-    site.stages.iter().filter(|stage| stage.bounded).map(time).sum()
 }

@@ -28,6 +28,18 @@ impl Traffic {
         (arrived / (to - from).0).max(0.0)
     }
 
+    /// The whole profile: one period of a wave, or every step, of which the last is as long as the one before it.
+    pub fn length(&self) -> Seconds {
+        match self {
+            Self::Wave { period, .. } => *period,
+            Self::Steps(steps) => match steps[..] {
+                [.., (before, _), (last, _)] => last + (last - before),
+                [(only, _)] if only > Seconds::ZERO => only + Seconds::HOUR,
+                _ => Seconds::ZERO,
+            },
+        }
+    }
+
     /// Where a span from `from` should end, at `to` or before, for its mean to stand for it. Changes that come thicker
     /// than that are averaged.
     pub(super) fn span_end(&self, from: Seconds, to: Seconds) -> Seconds {

@@ -5,22 +5,26 @@
 use std::collections::BTreeMap;
 
 use super::memory::Memory;
+use crate::ids::StageId;
 use crate::pipeline::Stage;
+use crate::units::Instant;
 use crate::{Bytes, Job, Scope, Sdk, Seconds};
 
 #[derive(Debug, Default)]
 pub(crate) struct Instances {
     /// By stage and process.
-    pools: BTreeMap<(u32, u32), Pool>,
+    pools: BTreeMap<(StageId, u32), InstancePool>,
     /// By step and holder.
     loaded: BTreeMap<(usize, Holder), Loaded>,
 }
 
 #[derive(Debug, Default)]
-struct Pool {
+struct InstancePool {
     idle: u32,
     total: u32,
-    last_used: Seconds,
+    last_used: Instant,
+    /// When some of them will be set up, and how many.
+    starting: Vec<(Instant, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,19 +37,19 @@ enum Holder {
 #[derive(Debug)]
 struct Loaded {
     bytes: Bytes,
-    ready_at: Seconds,
+    ready_at: Instant,
 }
 
 /// One stage in one process.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'a> {
     pub stage: &'a Stage,
-    pub key: (u32, u32),
+    pub key: (StageId, u32),
 }
 
 impl Instances {
     /// Takes an idle instance or makes one, and returns how long the thread is blocked before it can use it.
-    pub(crate) fn acquire(&mut self, at: Place, now: Seconds, job: &Job, memory: &mut Memory) -> Seconds {
+    pub(crate) fn acquire(&mut self, at: Place, now: Instant, job: &Job, memory: &mut Memory) -> Seconds {
         if at.stage.residents.is_empty() {
             return Seconds::ZERO;
         }
@@ -59,20 +63,37 @@ impl Instances {
         self.load(at, now, job, memory) - now
     }
 
-    /// Grows the pool to `count` instances at once, for a cohort of bundles.
-    pub(crate) fn reach(&mut self, at: Place, count: u32, now: Seconds, job: &Job, memory: &mut Memory) {
-        if count > 0 && !at.stage.residents.is_empty() {
-            let pool = self.pools.entry(at.key).or_default();
-            let more = count.saturating_sub(pool.total);
-            pool.total += more;
-            memory.add(Scope::Instance, Some(at.stage.sdk), instance_size(at.stage) * f64::from(more));
-            self.load(at, now, job, memory);
+    /// Has `count` instances in use from now on, making those that are missing, for bundles that are not simulated one
+    /// by one.
+    pub(crate) fn keep_in_use(&mut self, at: Place, count: u32, now: Instant, job: &Job, memory: &mut Memory) {
+        let more = count.saturating_sub(self.pools.get(&at.key).map_or(0, |pool| pool.total));
+        let ready_at = if more > 0 { self.load(at, now, job, memory) } else { now };
+        memory.add(Scope::Instance, Some(at.stage.sdk), instance_size(at.stage) * f64::from(more));
+        let pool = self.pools.entry(at.key).or_default();
+        if pool.idle < pool.total {
+            pool.last_used = now;
         }
+        pool.total += more;
+        pool.idle = pool.total - count;
+        pool.starting.push((ready_at, more));
+        pool.starting.retain(|&(ready_at, _)| ready_at > now);
+    }
+
+    /// Those of a stage that [`Self::keep_in_use`] has set up, and when the next will be.
+    pub(crate) fn ready(&self, stage: StageId, now: Instant) -> (u32, Instant) {
+        let (mut ready, mut next) = (0, Instant::NEVER);
+        for (_, pool) in self.pools.range((stage, 0)..=(stage, u32::MAX)) {
+            ready += pool.total;
+            for &(at, count) in pool.starting.iter().filter(|&&(at, _)| at > now) {
+                (ready, next) = (ready - count, next.min(at));
+            }
+        }
+        (ready, next)
     }
 
     /// Runs the stage's setups one after another, and returns when they end. One thread builds a shared object while
     /// the others wait for it.
-    fn load(&mut self, at: Place, mut time: Seconds, job: &Job, memory: &mut Memory) -> Seconds {
+    fn load(&mut self, at: Place, mut time: Instant, job: &Job, memory: &mut Memory) -> Instant {
         for resident in &at.stage.residents {
             let own = match resident.copies {
                 Some(n) => {
@@ -95,7 +116,7 @@ impl Instances {
         time
     }
 
-    pub(crate) fn release(&mut self, at: Place, now: Seconds) {
+    pub(crate) fn release(&mut self, at: Place, now: Instant) {
         if let Some(pool) = self.pools.get_mut(&at.key) {
             pool.idle += 1;
             pool.last_used = now;
@@ -110,15 +131,19 @@ impl Instances {
     }
 
     /// Tears down the idle instances of quiet stages. A stage with a bundle running is not quiet.
-    pub(crate) fn evict(&mut self, now: Seconds, stages: &[Stage], job: &Job, memory: &mut Memory) {
+    /// Returns whether any went.
+    pub(crate) fn evict(&mut self, now: Instant, stages: &[Stage], job: &Job, memory: &mut Memory) -> bool {
+        let mut evicted = false;
         self.pools.retain(|&(stage, _), pool| {
-            let stage = &stages[stage as usize];
+            let stage = &stages[stage];
             let stays = pool.idle < pool.total || now - pool.last_used <= idle_timeout(stage.sdk, job);
             if !stays {
+                evicted |= pool.total > 0;
                 memory.add(Scope::Instance, Some(stage.sdk), instance_size(stage) * -f64::from(pool.total));
             }
             stays
         });
+        evicted
     }
 
     /// Scope, step, copies and bytes of all that is held.
@@ -129,10 +154,7 @@ impl Instances {
         });
         shared.chain(self.pools.iter().flat_map(|(&(stage, _), pool)| {
             let copies = f64::from(pool.total);
-            stages[stage as usize]
-                .residents
-                .iter()
-                .map(move |r| (Scope::Instance, r.step, copies, r.per_instance * copies))
+            stages[stage].residents.iter().map(move |r| (Scope::Instance, r.step, copies, r.per_instance * copies))
         }))
     }
 }

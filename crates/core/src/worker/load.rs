@@ -1,88 +1,118 @@
 //! The mean mix of CPU and waiting in some like bundles of a stage. Draws set a bundle's length, never its mix, so all
 //! those on a VM progress at one rate.
 
-use super::cpu::{Class, Lock};
+use std::ops::Index;
+
+use super::cpu::{Class, Lock, Sharing};
 use super::shape::Shape;
-use crate::pipeline::{Demand, Stage};
-use crate::{Bytes, Job, Sdk, Seconds};
+use crate::ids::{Id, LoadId, StageId};
+use crate::pipeline::{Demand, Resource};
+use crate::services::{Services, Throttle};
+
+/// Callers may move by this share before the services' delays are worked out again.
+const DRIFT: f64 = 0.02;
 
 /// Quantities are per second of a bundle's length, unless their names say otherwise.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Load {
-    pub stage: usize,
+    pub stage: StageId,
     pub mix: Demand,
     pub elements: f64,
     pub hazard_per_element: f64,
-    /// Further waiting that services impose.
-    pub throttle: f64,
-    /// Calls that run out of retries.
-    pub refusals: f64,
-    /// The fewest copies of any model that the stage calls in its own process.
-    model_copies: u32,
-    steadiness: f64,
+    pub throttle: Throttle,
+}
+
+/// A pool's loads, and the threads at work in those that call a service.
+#[derive(Default)]
+pub(crate) struct Loads {
+    loads: Vec<Load>,
+    /// By load: now, and when the services last heard.
+    callers: Vec<(i32, i32)>,
+    moved: bool,
 }
 
 impl Load {
     /// From what `values` of the stage's input costs.
-    pub(crate) fn new(index: usize, stage: &Stage, values: f64, demand: &Demand, job: &Job) -> Self {
-        let steps = stage.steps().into_iter().map(|step| &job.steps[step]);
-        // Costs count as steady only so far as the scenario states a `cv` below 1.
-        let costs = steps.clone().flat_map(|step| [step.cpu, step.wait]);
-        let stated: Seconds = costs.clone().map(|cost| cost.mean).sum();
-        let steady: Seconds = costs.map(|cost| cost.mean * (1.0 - cost.cv.unwrap_or(1.0).min(1.0).powi(2))).sum();
+    pub(crate) fn new(stage: StageId, values: f64, demand: &Demand) -> Self {
         Self {
-            stage: index,
+            stage,
             mix: demand.per_second(),
             elements: values / demand.length().0,
             hazard_per_element: demand.hazard / values,
-            model_copies: steps.filter_map(|step| step.model_copies).min().unwrap_or(1),
-            steadiness: steady / stated.max(Seconds(f64::MIN_POSITIVE)),
-            ..Self::default()
+            throttle: Throttle::default(),
         }
     }
 
-    /// The mix of several loads, each with its weight in length.
-    pub(crate) fn blend<'a>(loads: impl Iterator<Item = (&'a Self, f64)>) -> Self {
-        let mut blend = Self { model_copies: 1, ..Self::default() };
-        let (mut total, mut most_served) = (0.0, Seconds::ZERO);
-        for (load, weight) in loads {
-            blend.mix.add(&load.mix, weight);
-            blend.steadiness += load.steadiness * weight;
-            total += weight;
-            if load.mix.served * weight > most_served {
-                (most_served, blend.model_copies) = (load.mix.served * weight, load.model_copies);
-            }
-        }
-        blend.steadiness /= f64::max(total, f64::MIN_POSITIVE);
-        Self { mix: blend.mix.per_second(), ..blend }
-    }
-
-    /// `threads` of this load in `process`, on a VM of this `speed`. Of the process's lock and a served model's, only
-    /// the one with more work to a holder is solved.
-    pub(crate) fn class(&self, threads: f64, process: u32, speed: f64, shape: &Shape, job: &Job) -> Class {
+    /// Adds `threads` of this load in `process`, on a VM of this `speed`.
+    pub(crate) fn join(&self, vm: &mut Sharing, threads: f64, process: Lock, speed: f64, shape: &Shape) {
         let mix = &self.mix;
-        let interpreters = shape.processes_of(Sdk::Python).len().max(1) as f64;
-        let (locked, lock) = if mix.served / f64::from(self.model_copies) > mix.locked / interpreters {
-            (mix.served, Lock { id: u32::MAX, holders: self.model_copies, copies: 1 })
-        } else {
-            (mix.locked, Lock::of_process(process))
-        };
-        Class {
+        let class = Class {
             threads,
             cpu: mix.cpu.0 / speed,
-            locked: locked.0 / speed,
-            lock,
-            wait: mix.wait.0 + self.throttle,
-            transfer: transfer_time(mix.egress, mix.disk, shape, job).0,
-            steadiness: self.steadiness,
+            wait: (mix.wait + self.throttle.delay).0,
+            transfer: shape.transfer_time(mix).0,
+            steadiness: mix.steadiness(),
             ..Class::default()
-        }
+        };
+        vm.add(class, mix.visits.iter().map(|&(resource, work)| (lock_of(resource, process), work.0 / speed)));
     }
 }
 
-fn transfer_time(egress: Bytes, disk: Bytes, shape: &Shape, job: &Job) -> Seconds {
-    match job.model.bandwidth_limits {
-        true => (egress / shape.machine.egress).max(disk / job.options.disk.throughput),
-        false => Seconds::ZERO,
+pub(super) fn lock_of(resource: Resource, process: Lock) -> Lock {
+    match resource {
+        Resource::Interpreter => process,
+        Resource::Model { step, copies } => Lock { id: u32::MAX - step as u32, holders: copies, copies: 1 },
+    }
+}
+
+impl Loads {
+    pub(crate) fn add(&mut self, load: Load) -> LoadId {
+        self.moved |= !load.mix.calls.is_empty();
+        self.loads.push(load);
+        self.callers.push((0, 0));
+        LoadId::new(self.loads.len() - 1)
+    }
+
+    pub(crate) fn replace(&mut self, id: LoadId, load: Load) {
+        self.moved |= !load.mix.calls.is_empty();
+        self.loads[id] = load;
+    }
+
+    pub(super) fn count_threads(&mut self, id: LoadId, change: i32) {
+        if !self.loads[id].mix.calls.is_empty() {
+            let (now, heard) = &mut self.callers[id];
+            *now += change;
+            self.moved |= f64::from(now.abs_diff(*heard)) > DRIFT * f64::from(*heard);
+        }
+    }
+
+    pub(crate) fn have_callers(&self) -> bool {
+        self.loads.iter().any(|load| !load.mix.calls.is_empty())
+    }
+
+    /// Whether the services should hear of the callers again.
+    #[inline]
+    pub(crate) fn callers_moved(&self) -> bool {
+        self.moved
+    }
+
+    /// Takes on the services' delays, and returns whether that changed any load.
+    pub(crate) fn throttle(&mut self, services: &Services) -> bool {
+        self.moved = false;
+        self.callers.iter_mut().for_each(|(now, heard)| *heard = *now);
+        let mut changed = false;
+        for load in &mut self.loads {
+            let throttle = services.throttle(&load.mix.calls);
+            changed |= std::mem::replace(&mut load.throttle, throttle) != throttle;
+        }
+        changed
+    }
+}
+
+impl Index<LoadId> for Loads {
+    type Output = Load;
+    #[inline]
+    fn index(&self, id: LoadId) -> &Load {
+        &self.loads[id]
     }
 }

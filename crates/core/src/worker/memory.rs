@@ -2,12 +2,11 @@
 //! thrashes in GC. Between a VM's events its memory is a level and a slope.
 
 use super::shape::Shape;
+use crate::units::Instant;
 use crate::{Bytes, Cause, Job, Scope, Sdk, Seconds};
 
 /// Beam's memory monitor ends the JVM about this long after heavy GC begins: 8 checks of 15 s, after 2 to confirm it.
 const THRASHING_PATIENCE: Seconds = Seconds(150.0);
-/// A thrashing JVM still does this share of its work.
-const LEAST_PROGRESS: f64 = 0.01;
 /// Slack for rounding, so that memory which exactly fits is not an overflow.
 const SLACK: Bytes = Bytes(1.0);
 
@@ -16,9 +15,11 @@ pub(crate) struct Memory {
     pub by_scope: [Bytes; 5],
     /// The part inside the process that has a limit of its own.
     heap_used: Bytes,
+    /// The part of that which is there only at moments: it can overflow the heap, and does not slow GC.
+    passing: Bytes,
     heap_owner: Option<Sdk>,
     /// Past or foreseen.
-    thrashing_from: Seconds,
+    thrashing_from: Instant,
     /// Whether the level has moved since [`Self::forecast`].
     pub changed: bool,
 }
@@ -35,7 +36,14 @@ impl Memory {
         let mut by_scope = [Bytes::ZERO; 5];
         by_scope[Scope::System as usize] = shape.system_memory;
         let heap_owner = shape.heap.map(|(sdk, _)| sdk);
-        Self { by_scope, heap_used: Bytes::ZERO, heap_owner, thrashing_from: Seconds::INFINITY, changed: true }
+        Self {
+            by_scope,
+            heap_used: Bytes::ZERO,
+            passing: Bytes::ZERO,
+            heap_owner,
+            thrashing_from: Instant::NEVER,
+            changed: true,
+        }
     }
 
     /// `process` is the SDK whose process holds the bytes, if one does.
@@ -48,6 +56,23 @@ impl Memory {
             }
             self.changed = true;
         }
+    }
+
+    pub(crate) fn add_passing(&mut self, process: Sdk, bytes: Bytes) {
+        if self.is_heap(Some(process)) {
+            self.passing += bytes;
+            self.changed = true;
+        }
+    }
+
+    /// Memory by scope, cut down to what fits.
+    pub(crate) fn fitted(&self, shape: &Shape) -> [Bytes; 5] {
+        let mut room = self.resident(shape);
+        self.by_scope.map(|bytes| {
+            let fits = bytes.max(Bytes::ZERO).min(room);
+            room -= fits;
+            fits
+        })
     }
 
     pub(crate) fn is_heap(&self, process: Option<Sdk>) -> bool {
@@ -71,17 +96,17 @@ impl Memory {
     }
 
     /// When and how the VM dies if memory goes on at this slope.
-    pub(crate) fn forecast(&mut self, now: Seconds, slope: Slope, shape: &Shape, job: &Job) -> (Seconds, Cause) {
+    pub(crate) fn forecast(&mut self, now: Instant, slope: Slope, shape: &Shape, job: &Job) -> (Instant, Cause) {
         self.changed = false;
         let crossing = |level: Bytes, slope: Bytes, limit: Bytes| match level > limit + SLACK {
             true => now,
             false if slope > Bytes::ZERO => now + Seconds((limit + SLACK - level) / slope),
-            false => Seconds::INFINITY,
+            false => Instant::NEVER,
         };
         let mut full = crossing(self.total(), slope.total, shape.machine.memory);
         if let Some((_, heap)) = shape.heap {
             full = full.min(crossing(self.heap_used, slope.heap, heap));
-            let from = crossing(self.heap_used, slope.heap, thrashing_level(shape, job));
+            let from = crossing(self.heap_used - self.passing, slope.heap, thrashing_level(shape, job));
             self.thrashing_from = if from == now { self.thrashing_from.min(now) } else { from };
         }
         match self.thrashing_from + THRASHING_PATIENCE {
@@ -92,16 +117,16 @@ impl Memory {
 
     /// The share of CPU time that goes to GC, in steps of 1% so that small moves in memory change no rate.
     ///
-    /// A collection costs as much as the live data and frees the rest, so its cost grows with live / free. The square
-    /// of that is assumed, which leaves a heap half full at under 2%.
+    /// A collection costs as much as the live data and frees the rest, so its cost grows with live / free. The default
+    /// power of that leaves a heap half full at under 2%.
     pub(crate) fn gc_share(&self, shape: &Shape, job: &Job) -> f64 {
         let Some((Sdk::Java, heap)) = shape.heap else { return 0.0 };
-        let used = (self.heap_used / heap).clamp(0.0, 1.0 - 1e-9);
+        let used = ((self.heap_used - self.passing) / heap).clamp(0.0, 1.0 - 1e-9);
         if used < job.model.gc_thrashing_heap && !job.model.gc_time {
             return 0.0;
         }
-        let per_work = (odds(used) / odds(job.model.gc_thrashing_heap)).powi(2);
-        ((per_work / (1.0 + per_work) * 100.0).round() / 100.0).min(1.0 - LEAST_PROGRESS)
+        let per_work = (odds(used) / odds(job.model.gc_thrashing_heap)).powf(job.model.gc_exponent);
+        ((per_work / (1.0 + per_work) * 100.0).round() / 100.0).min(job.model.gc_share_limit)
     }
 }
 
@@ -109,7 +134,8 @@ impl Memory {
 fn thrashing_level(shape: &Shape, job: &Job) -> Bytes {
     match shape.heap {
         Some((Sdk::Java, heap)) if job.options.gc_thrashing_share < 1.0 => {
-            let used_to_free = odds(job.model.gc_thrashing_heap) * odds(job.options.gc_thrashing_share).sqrt();
+            let used_to_free = odds(job.model.gc_thrashing_heap)
+                * odds(job.options.gc_thrashing_share).powf(1.0 / job.model.gc_exponent);
             heap * (used_to_free / (1.0 + used_to_free))
         }
         _ => Bytes::INFINITY,

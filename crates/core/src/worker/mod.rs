@@ -2,55 +2,57 @@
 
 mod bundle;
 mod cpu;
+mod fullest;
 mod instances;
 mod lane;
 mod load;
 mod memory;
-mod network;
+mod meter;
 mod rates;
+mod servers;
 mod shape;
+mod spec;
 mod threads;
 
-pub(crate) use bundle::Bundle;
-pub(crate) use cpu::{Class, Lock, share};
+pub(crate) use bundle::{Attempts, Bundle};
+pub(crate) use cpu::{Class, Lock, Sharing};
 pub(crate) use lane::{Phase, ThreadKey};
-pub(crate) use load::Load;
-pub(crate) use shape::{Shape, heap_limit};
+pub(crate) use load::{Load, Loads};
+pub(crate) use meter::Meter;
+pub(crate) use shape::Shape;
+pub(crate) use spec::Spec;
 pub(crate) use threads::{Progress, Thread};
 
+use fullest::Contents;
 use instances::{Instances, Place};
 use lane::LaneId;
 use memory::Memory;
 use rates::Rates;
 use threads::Threads;
 
-use crate::pipeline::Stage;
-use crate::record::{Activity, Meter};
-use crate::{Bytes, Cause, Job, Scope, Sdk, Seconds};
+use crate::ids::{LoadId, StageId};
+use crate::record::Activity;
+use crate::units::Instant;
+use crate::{Bytes, Cause, Scope, Sdk, Seconds};
 
-/// What all workers go by.
-pub(crate) struct Site<'a> {
-    pub job: &'a Job,
-    pub stages: &'a [Stage],
-    pub shape: Shape,
-    /// Those of each batch stage that has started, or one for each streaming station.
-    pub loads: Vec<Load>,
-    /// Memory never runs out and GC costs nothing: the run that finds how much memory is needed.
-    pub forgiving: bool,
-}
-
-/// The stage of a streaming cohort, as one VM sees it at its busiest.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A streaming stage on one VM, where its bundles are not simulated one by one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Occupancy {
-    pub stage: u32,
-    pub threads: u32,
-    /// All its bundles together.
+    pub stage: StageId,
+    /// The most that it runs at once, each of which needs a DoFn instance.
+    pub most_threads: u32,
+    /// When the VM is at its fullest: its threads, and what their bundles hold.
+    pub threads: f64,
     pub held: Bytes,
+    /// What they hold on average.
+    pub usually_held: Bytes,
 }
 
 pub(crate) enum Happening {
     Finished(usize),
     Threw(usize, Cause),
+    /// A thread has slept through the delay before its bundle's retry.
+    Woke(usize),
     Died(Cause),
     /// A thread went on to its next phase.
     Nothing,
@@ -60,8 +62,8 @@ pub(crate) enum Happening {
 pub(crate) struct Worker {
     threads: Threads,
     /// The next event.
-    pub due: Seconds,
-    death: (Seconds, Cause),
+    pub due: Instant,
+    death: (Instant, Cause),
     /// Threads that it may run.
     pub allowed: u32,
     memory: Memory,
@@ -69,7 +71,7 @@ pub(crate) struct Worker {
     speed: f64,
     rates: Rates,
     instances: Instances,
-    cohort: Vec<Occupancy>,
+    occupancy: Vec<Occupancy>,
 }
 
 impl Worker {
@@ -77,15 +79,15 @@ impl Worker {
     pub(crate) fn new(speed: f64, shape: &Shape) -> Self {
         Self {
             threads: Threads::default(),
-            due: Seconds::INFINITY,
-            death: (Seconds::INFINITY, Cause::OutOfMemory),
+            due: Instant::NEVER,
+            death: (Instant::NEVER, Cause::OutOfMemory),
             allowed: shape.threads,
             memory: Memory::new(shape),
             gc: 0.0,
             speed,
             rates: Rates::default(),
             instances: Instances::default(),
-            cohort: Vec::new(),
+            occupancy: Vec::new(),
         }
     }
 
@@ -107,111 +109,121 @@ impl Worker {
         self.threads.get(thread)
     }
 
-    pub(crate) fn running(&self, now: Seconds) -> impl Iterator<Item = (usize, Progress<'_>)> {
+    pub(crate) fn running(&self, now: Instant) -> impl Iterator<Item = (usize, Progress<'_>)> {
         self.threads.running(now)
     }
 
     /// Load, threads and the length that they cover a second, for each lane at work.
-    pub(crate) fn working(&self) -> impl Iterator<Item = (usize, f64, f64)> {
+    pub(crate) fn working(&self) -> impl Iterator<Item = (LoadId, f64, f64)> {
         let lanes = self.threads.lanes.iter().filter(|lane| lane.id.phase == Phase::Work);
-        lanes.map(|lane| (lane.id.load as usize, lane.threads() as f64, lane.threads() as f64 * lane.rate))
+        lanes.map(|lane| (lane.id.load, lane.threads() as f64, lane.threads() as f64 * lane.rate))
     }
 
-    pub(crate) fn busy_in(&self, stage: u32) -> usize {
-        self.threads.count(|lane| lane.stage == stage)
+    /// The threads that a load has, once `freed` is free.
+    pub(crate) fn busy_with(&self, load: LoadId, freed: Option<usize>) -> usize {
+        self.threads.count(|lane| lane.load == load)
+            - usize::from(freed.is_some_and(|it| self.thread(it).lane.load == load))
     }
 
-    /// Whether this SDK has a thread to spare, once `freed` is free. Only several SDKs on a VM limit one another.
+    /// Whether it is of the stage's pool, and the stage's SDK has a thread to spare once `freed` is free. Only several
+    /// SDKs on a VM limit one another.
     #[inline]
-    pub(crate) fn can_run(&self, sdk: Sdk, freed: Option<usize>, shape: &Shape) -> bool {
-        shape.threads_of(sdk).is_none_or(|most| {
-            let own = shape.processes_of(sdk);
-            let freed = freed.is_some_and(|thread| own.contains(&self.thread(thread).lane.process));
-            self.threads.count(|lane| own.contains(&lane.process)) - usize::from(freed) < most as usize
-        })
+    pub(crate) fn can_run(&self, stage: StageId, freed: Option<usize>, spec: &Spec) -> bool {
+        let stage = &spec.stages[stage];
+        stage.pool == spec.pool
+            && spec.shape.threads_of(stage.sdk).is_none_or(|most| {
+                let own = spec.shape.processes_of(stage.sdk);
+                let freed = freed.is_some_and(|thread| own.contains(&self.thread(thread).lane.process));
+                self.threads.count(|lane| own.contains(&lane.process)) - usize::from(freed) < most as usize
+            })
     }
 
     /// Moves to the event that is due, and says what it was. A finished or failed bundle is still on its thread.
     #[inline(always)]
-    pub(crate) fn step(&mut self, now: Seconds, site: &Site, meter: &mut Meter) -> Happening {
-        self.advance(now, site, meter);
+    pub(crate) fn step(&mut self, now: Instant, spec: &Spec, loads: &mut Loads, meter: &mut Meter) -> Happening {
+        self.advance(now, spec, meter);
         if self.death.0 <= self.due {
             return Happening::Died(self.death.1);
         }
         let index = self.threads.first();
         let Thread { bundle, lane, .. } = self.threads.get(index);
-        if lane.phase != Phase::Work {
-            self.threads.next_phase(index, site, meter);
-            return Happening::Nothing;
-        }
-        let refusals = site.loads[lane.load as usize].refusals;
-        if bundle.lifetime < bundle.length {
-            Happening::Threw(index, Cause::WorkItemFailed)
-        } else if refusals > 0.0 && bundle.attempt().nth(1).exponential() < refusals * bundle.length.0 {
-            Happening::Threw(index, Cause::ServiceUnavailable)
-        } else {
-            Happening::Finished(index)
+        match lane.phase {
+            Phase::Work => match bundle.failure(loads[lane.load].throttle.refusals) {
+                Some(cause) => Happening::Threw(index, cause),
+                None => Happening::Finished(index),
+            },
+            Phase::RetryDelay => Happening::Woke(index),
+            Phase::Setup | Phase::Slow => {
+                self.threads.next_phase(index, spec, loads);
+                Happening::Nothing
+            }
         }
     }
 
     /// Brings the clocks and the memory up to `now`. Call it before any change.
     #[inline(always)]
-    pub(crate) fn advance(&mut self, now: Seconds, site: &Site, meter: &mut Meter) {
+    pub(crate) fn advance(&mut self, now: Instant, spec: &Spec, meter: &mut Meter) {
         let mut grown = false;
         self.threads.advance(now, |stage, bytes| {
-            self.memory.add(Scope::Bundle, Some(site.stages[stage as usize].sdk), bytes);
+            self.memory.add(Scope::Bundle, Some(spec.stages[stage].sdk), bytes);
             grown = true;
         });
         if grown {
-            meter.memory.observe(self, site);
+            self.report_memory(spec, meter);
         }
     }
 
     /// Starts a bundle in the least loaded process of its SDK.
-    pub(crate) fn start(&mut self, bundle: Bundle, now: Seconds, site: &Site, meter: &mut Meter) {
-        let stage = &site.stages[bundle.stage as usize];
-        let process = self.threads.least_loaded(site.shape.processes_of(stage.sdk));
+    pub(crate) fn start(&mut self, bundle: Bundle, now: Instant, spec: &Spec, loads: &mut Loads) {
+        assert!(self.busy() < self.allowed, "a worker runs no more threads than it is allowed");
+        let stage = &spec.stages[bundle.stage];
+        let process = self.threads.least_loaded(spec.shape.processes_of(stage.sdk));
         let setup =
-            self.instances.acquire(Place { stage, key: (bundle.stage, process) }, now, site.job, &mut self.memory);
-        self.memory.add(Scope::Bundle, Some(stage.sdk), bundle.held);
-        self.threads.start(bundle, process, setup, now, site, meter);
+            self.instances.acquire(Place { stage, key: (bundle.stage, process) }, now, spec.job, &mut self.memory);
+        self.hold(stage.sdk, 1.0, bundle.held, spec);
+        self.threads.start(bundle, process, setup, now, spec, loads);
+    }
+
+    /// Takes the memory of so many threads, and of their bundles.
+    fn hold(&mut self, sdk: Sdk, threads: f64, held: Bytes, spec: &Spec) {
+        self.memory.add(Scope::Bundle, Some(sdk), held);
+        self.memory.add(Scope::Bundle, None, spec.job.model.thread_memory * threads);
     }
 
     /// Gives the thread that has just finished its next bundle.
     #[inline(always)]
-    pub(crate) fn carry_on(&mut self, thread: usize, next: Bundle, now: Seconds, site: &Site, meter: &mut Meter) {
+    pub(crate) fn carry_on(&mut self, thread: usize, next: Bundle, now: Instant, spec: &Spec, loads: &mut Loads) {
         if next.load == self.thread(thread).bundle.load && next.slow.is_empty() {
             // It keeps its instances and its lane, so no rate changes.
             let change = next.held - self.threads.held(thread);
-            self.memory.add(Scope::Bundle, Some(site.stages[next.stage as usize].sdk), change);
+            self.memory.add(Scope::Bundle, Some(spec.stages[next.stage].sdk), change);
             self.threads.replace_first(thread, next, now);
         } else {
-            self.stop(thread, true, now, site, meter);
-            self.start(next, now, site, meter);
+            self.stop(thread, true, now, spec, loads);
+            self.start(next, now, spec, loads);
         }
     }
 
+    /// Keeps a failed bundle on its thread for a time. What it had put out is dropped.
+    pub(crate) fn sleep(&mut self, thread: usize, delay: Seconds, spec: &Spec, loads: &mut Loads) {
+        let bundle = &self.thread(thread).bundle;
+        self.memory.add(Scope::Bundle, Some(spec.stages[bundle.stage].sdk), bundle.held - self.threads.held(thread));
+        self.threads.sleep(thread, delay, loads);
+    }
+
     /// Frees a thread. Its instances go back to the pool if the bundle succeeded, and are discarded if not.
-    pub(crate) fn stop(
-        &mut self,
-        thread: usize,
-        succeeded: bool,
-        now: Seconds,
-        site: &Site,
-        meter: &mut Meter,
-    ) -> Bundle {
+    pub(crate) fn stop(&mut self, thread: usize, succeeded: bool, now: Instant, spec: &Spec, loads: &mut Loads) {
         let LaneId { stage, process, .. } = self.thread(thread).lane;
-        let place = Place { stage: &site.stages[stage as usize], key: (stage, process) };
-        self.memory.add(Scope::Bundle, Some(place.stage.sdk), self.threads.held(thread) * -1.0);
+        let place = Place { stage: &spec.stages[stage], key: (stage, process) };
+        self.hold(place.stage.sdk, -1.0, self.threads.held(thread) * -1.0, spec);
         if succeeded {
             self.instances.release(place, now);
         } else {
             self.instances.discard(place, &mut self.memory);
         }
-        let bundle = self.threads.stop(thread, site, meter);
+        self.threads.stop(thread, loads);
         let in_bundles = self.memory.by_scope[Scope::Bundle as usize];
         debug_assert!(self.busy() > 0 || in_bundles.0.abs() < 1e6, "{in_bundles} is held by no bundle");
-        bundle
     }
 
     /// Takes the end off a running bundle. `cut` shortens it and returns the rest.
@@ -219,34 +231,36 @@ impl Worker {
         self.threads.shorten(thread, cut)
     }
 
-    /// Holds the instances and bundles of a streaming cohort, in place of the one before.
-    pub(crate) fn carry(&mut self, cohort: &[Occupancy], now: Seconds, site: &Site) {
-        for (part, sign) in self.cohort.iter().map(|part| (part, -1.0)).chain(cohort.iter().map(|part| (part, 1.0))) {
-            self.memory.add(Scope::Bundle, Some(site.stages[part.stage as usize].sdk), part.held * sign);
-        }
-        for part in cohort {
-            let stage = &site.stages[part.stage as usize];
-            let processes = site.shape.processes_of(stage.sdk);
-            for (nth, process) in (0..).zip(processes.clone()) {
-                let count = part.threads.saturating_sub(nth).div_ceil(processes.len() as u32);
-                self.instances.reach(
-                    Place { stage, key: (part.stage, process) },
-                    count,
-                    now,
-                    site.job,
-                    &mut self.memory,
-                );
+    /// Holds the instances and bundles of some streaming stages, in place of what it held for them before.
+    pub(crate) fn occupy(&mut self, occupancy: &[Occupancy], now: Instant, spec: &Spec) {
+        for (index, part) in occupancy.iter().enumerate() {
+            let (stage, before) = (&spec.stages[part.stage], self.occupancy.get(index).copied().unwrap_or_default());
+            self.hold(stage.sdk, part.threads - before.threads, part.held - before.held, spec);
+            self.memory.add_passing(stage.sdk, (part.held - part.usually_held) - (before.held - before.usually_held));
+            if part.most_threads != before.most_threads && !stage.residents.is_empty() {
+                let processes = spec.shape.processes_of(stage.sdk);
+                for (nth, process) in (0..).zip(processes.clone()) {
+                    let count = part.most_threads.saturating_sub(nth).div_ceil(processes.len() as u32);
+                    let place = Place { stage, key: (part.stage, process) };
+                    self.instances.keep_in_use(place, count, now, spec.job, &mut self.memory);
+                }
             }
         }
-        cohort.clone_into(&mut self.cohort);
+        occupancy.clone_into(&mut self.occupancy);
     }
 
-    pub(crate) fn carries(&self, cohort: &[Occupancy]) -> bool {
-        self.cohort == cohort
+    pub(crate) fn occupancy(&self) -> &[Occupancy] {
+        &self.occupancy
     }
 
-    pub(crate) fn evict(&mut self, now: Seconds, site: &Site) {
-        self.instances.evict(now, site.stages, site.job, &mut self.memory);
+    /// A stage's instances that are set up, and when the next will be.
+    pub(crate) fn instances_ready(&self, stage: StageId, now: Instant) -> (u32, Instant) {
+        self.instances.ready(stage, now)
+    }
+
+    /// Returns whether any instance went.
+    pub(crate) fn evict(&mut self, now: Instant, spec: &Spec) -> bool {
+        self.instances.evict(now, spec.stages, spec.job, &mut self.memory)
     }
 
     /// Makes the next [`Self::settle`] solve the rates again, after a change in the loads.
@@ -256,37 +270,46 @@ impl Worker {
 
     /// Works out the next event, after any changes.
     #[inline(always)]
-    pub(crate) fn settle(&mut self, now: Seconds, site: &Site, meter: &mut Meter) {
+    pub(crate) fn settle(&mut self, now: Instant, spec: &Spec, loads: &Loads, meter: &mut Meter) {
         if self.memory.changed || self.threads.changed {
-            self.adjust(now, site, meter);
+            self.adjust(now, spec, loads, meter);
         }
         self.due = self.threads.next_end().min(self.death.0);
     }
 
-    fn adjust(&mut self, now: Seconds, site: &Site, meter: &mut Meter) {
+    fn adjust(&mut self, now: Instant, spec: &Spec, loads: &Loads, meter: &mut Meter) {
         // An idle VM kills nothing, and so cannot loop on its own.
-        let mortal = !site.forgiving && (self.busy() > 0 || !self.cohort.is_empty());
-        let gc = if mortal { self.memory.gc_share(&site.shape, site.job) } else { 0.0 };
+        let working = self.busy() > 0 || self.occupancy.iter().any(|part| part.most_threads > 0);
+        let mortal = working && !spec.unlimited_memory;
+        let gc = if mortal { self.memory.gc_share(&spec.shape, spec.job) } else { 0.0 };
         if std::mem::take(&mut self.threads.changed) || gc != self.gc {
             self.gc = gc;
             self.rates.book(now, meter);
-            self.rates.solve(&mut self.threads.lanes, self.speed, gc, site);
+            self.rates.solve(&mut self.threads.lanes, self.speed, gc, spec, loads);
         }
-        let slope = self.threads.slope(|stage| self.memory.is_heap(Some(site.stages[stage as usize].sdk)));
-        let death = self.memory.forecast(now, slope, &site.shape, site.job);
-        self.death = if mortal { death } else { (Seconds::INFINITY, death.1) };
-        meter.memory.observe(self, site);
+        let slope = self.threads.slope(|stage| self.memory.is_heap(Some(spec.stages[stage].sdk)));
+        let death = self.memory.forecast(now, slope, &spec.shape, spec.job);
+        self.death = if mortal { death } else { (Instant::NEVER, death.1) };
+        self.report_memory(spec, meter);
     }
 
     /// Books its last stretch of time, and returns what was running.
-    pub(crate) fn end(mut self, now: Seconds, site: &Site, meter: &mut Meter) -> Vec<(usize, Thread)> {
+    pub(crate) fn end(
+        mut self,
+        now: Instant,
+        spec: &Spec,
+        loads: &mut Loads,
+        meter: &mut Meter,
+    ) -> Vec<(usize, Thread)> {
+        self.advance(now, spec, meter);
+        self.report_memory(spec, meter);
         self.rates.book(now, meter);
         let running: Vec<_> = self.running(now).map(|(index, _)| (index, self.thread(index).clone())).collect();
-        self.threads.close(site, meter);
+        self.threads.close(loads);
         running
     }
 
-    pub(crate) fn add_unbooked(&self, now: Seconds, total: &mut Activity) {
+    pub(crate) fn add_unbooked(&self, now: Instant, total: &mut Activity) {
         self.rates.add_unbooked(now, total);
     }
 
@@ -294,7 +317,7 @@ impl Worker {
         self.rates.activity
     }
 
-    pub(crate) fn cpu_used(&self, now: Seconds) -> Seconds {
+    pub(crate) fn cpu_used(&self, now: Instant) -> Seconds {
         self.rates.cpu_used(now)
     }
 
@@ -302,16 +325,17 @@ impl Worker {
         &self.memory
     }
 
-    /// Scope, step, copies and bytes of what the steps keep between bundles.
-    pub(crate) fn kept<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = (Scope, usize, f64, Bytes)> {
-        self.instances.parts(site.stages)
-    }
-
-    /// Stage, copies and bytes of the bundles in hand.
-    pub(crate) fn in_hand(&self, mut add: impl FnMut(u32, f64, Bytes)) {
-        self.cohort.iter().for_each(|part| add(part.stage, part.threads.into(), part.held));
-        for (index, progress) in self.running(self.threads.now()) {
-            add(progress.bundle.stage, 1.0, self.threads.held(index));
-        }
+    fn report_memory(&self, spec: &Spec, meter: &mut Meter) {
+        meter.memory.observe(&self.memory, spec, || {
+            let mut contents = Contents { kept: self.instances.parts(spec.stages).collect(), ..Contents::default() };
+            let running =
+                self.running(self.threads.now()).map(|(it, at)| (at.bundle.stage, 1.0, self.threads.held(it)));
+            for (stage, threads, held) in self.occupancy.iter().map(|it| (it.stage, it.threads, it.held)).chain(running)
+            {
+                let sum = contents.in_hand.entry(stage).or_default();
+                *sum = (sum.0 + threads, sum.1 + held);
+            }
+            contents
+        });
     }
 }

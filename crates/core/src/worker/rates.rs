@@ -1,163 +1,149 @@
 //! The rates at which a VM's lanes run, and where their time goes, from one change in the lanes to the next.
 
-use super::Site;
-use super::cpu::{self, Class, Lock};
+use super::cpu::{Class, Lock, Sharing};
 use super::lane::{Lane, LaneId, Phase};
-use super::load::Load;
-use super::network::Contention;
-use crate::record::{Activity, Meter};
+use super::load::{Load, Loads, lock_of};
+use super::meter::Meter;
+use super::servers::Contention;
+use super::spec::Spec;
+use crate::ids::{LoadId, StageId};
+use crate::pipeline::Resource;
+use crate::record::Activity;
+use crate::units::Instant;
 use crate::{Sdk, Seconds, ThreadTime};
 
 #[derive(Debug, Default)]
 pub(crate) struct Rates {
-    since: Seconds,
+    since: Instant,
     /// Per second.
     pub activity: Activity,
     /// By stage, per second.
-    time: Vec<(u32, ThreadTime)>,
+    time: Vec<(StageId, ThreadTime)>,
     /// vCPU time up to `since`.
     cpu_used: Seconds,
     /// Kept for their allocations.
-    classes: Vec<Class>,
-    kinds: Vec<Kind>,
+    sharing: Sharing,
+    classes: Vec<LikeLanes>,
 }
 
 /// The lanes that one class stands for.
 #[derive(Debug)]
-struct Kind {
-    /// The first of them.
-    id: LaneId,
+struct LikeLanes {
+    first: LaneId,
     /// The load, phase and threads that another must have to join them, if any may.
-    like: Option<(u32, Phase, usize)>,
+    like: Option<(LoadId, Phase, usize)>,
+    lanes: u32,
+    threads: f64,
     pace: f64,
-    rate: f64,
 }
 
 impl Rates {
     /// Sets each lane's pace, for a VM of this `speed` that loses the share `gc` of it.
-    pub(crate) fn solve(&mut self, lanes: &mut [Lane], speed: f64, gc: f64, site: &Site) {
-        let class = |lane: &Lane| {
-            let (threads, process) = (lane.threads() as f64, lane.id.process);
-            let working =
-                site.loads[lane.id.load as usize].class(threads, process, speed * (1.0 - gc), &site.shape, site.job);
-            match lane.id.phase {
-                Phase::Work => working,
-                Phase::Setup => Class { threads, wait: 1.0, lock: working.lock, ..Class::default() },
-                Phase::Slow => {
-                    let cpu = 1.0 / (speed * (1.0 - gc));
-                    let python = site.stages[lane.id.stage as usize].sdk == Sdk::Python;
-                    let locked =
-                        if working.cpu > 0.0 { working.locked / working.cpu } else { f64::from(u8::from(python)) };
-                    Class { threads, cpu, locked: cpu * locked, lock: working.lock, ..Class::default() }
-                }
-            }
-        };
-        let lock = |lane: &Lane| match site.loads[lane.id.load as usize].mix.served > Seconds::ZERO {
-            true => class(lane).lock,
-            false => Lock::of_process(lane.id.process),
-        };
-        self.gather(lanes, lock, class);
-        let contention = cpu::share(&site.shape.vcpus, &mut self.classes);
+    pub(crate) fn solve(&mut self, lanes: &mut [Lane], speed: f64, gc: f64, spec: &Spec, loads: &Loads) {
+        self.gather(lanes);
+        self.sharing.clear();
+        for like in &self.classes {
+            like.join(&mut self.sharing, &loads[like.first.load], speed * (1.0 - gc), spec);
+        }
+        let contention = self.sharing.share(&spec.shape.vcpus);
         self.activity = Activity::default();
         self.time.clear();
-        for (class, kind) in self.classes.iter().zip(&mut self.kinds) {
-            kind.pace = class.pace(contention.stretch);
-            kind.rate = 1.0 / kind.pace;
-            let (load, threads) = (&site.loads[kind.id.load as usize], Seconds(class.threads));
+        for (class, like) in self.sharing.classes.iter().zip(&mut self.classes) {
+            like.pace = class.pace(contention.stretch);
+            let (load, threads, covered) = (&loads[like.first.load], Seconds(class.threads), class.threads / like.pace);
             self.activity.threads += class.threads;
-            self.activity.vcpus += class.threads * kind.rate * class.cpu * contention.occupancy;
-            let time = match kind.id.phase {
+            self.activity.vcpus += covered * class.cpu * contention.occupancy;
+            let time = match like.first.phase {
                 Phase::Setup => ThreadTime { setup: threads, ..ThreadTime::default() },
+                Phase::RetryDelay => ThreadTime { retry_delay: threads, ..ThreadTime::default() },
                 Phase::Slow => ThreadTime { slow_elements: threads, ..ThreadTime::default() },
                 Phase::Work => {
-                    self.activity.elements += class.threads * kind.rate * load.elements;
-                    ThreadTime::of(class, load, contention, gc).times(class.threads * kind.rate)
+                    self.activity.elements += covered * load.elements;
+                    working_time(class, load, contention, gc).times(covered)
                 }
             };
             match self.time.last_mut() {
-                Some((stage, sum)) if *stage == kind.id.stage => sum.add(&time, 1.0),
-                _ => self.time.push((kind.id.stage, time)),
+                Some((stage, sum)) if *stage == like.first.stage => sum.add(&time, 1.0),
+                _ => self.time.push((like.first.stage, time)),
             }
         }
         for lane in lanes {
-            (lane.pace, lane.rate) = (self.kinds[lane.kind].pace, self.kinds[lane.kind].rate);
+            lane.pace = self.classes[lane.class].pace;
+            lane.rate = 1.0 / lane.pace;
         }
     }
 
-    /// Makes a class of each lane, but only one of all the like lanes that have a lock to themselves. So a VM
+    /// Makes a class of each lane, but only one of all the like lanes that have a process to themselves. So a VM
     /// of 96 Python processes takes no longer to solve than one of two.
-    fn gather(&mut self, lanes: &mut [Lane], lock: impl Fn(&Lane) -> Lock, class: impl Fn(&Lane) -> Class) {
+    fn gather(&mut self, lanes: &mut [Lane]) {
         self.classes.clear();
-        self.kinds.clear();
-        lanes.sort_by_key(&lock);
-        for sharers in lanes.chunk_by_mut(|a, b| lock(a) == lock(b)) {
+        lanes.sort_by_key(|lane| lane.id.process);
+        for sharers in lanes.chunk_by_mut(|a, b| a.id.process == b.id.process) {
             let alone = sharers.len() == 1;
             for lane in sharers {
                 let like = alone.then(|| (lane.id.load, lane.id.phase, lane.threads()));
-                let twin = like.and_then(|_| self.kinds.iter().position(|kind| kind.like == like));
-                lane.kind = twin.unwrap_or(self.kinds.len());
-                if let Some(twin) = twin {
-                    self.classes[twin].threads += lane.threads() as f64;
-                    self.classes[twin].lock.copies += 1;
-                } else {
-                    self.kinds.push(Kind { id: lane.id, like, pace: 0.0, rate: 0.0 });
-                    self.classes.push(class(lane));
-                }
+                let twin = like.and_then(|_| self.classes.iter().position(|class| class.like == like));
+                lane.class = twin.unwrap_or_else(|| {
+                    self.classes.push(LikeLanes { first: lane.id, like, lanes: 0, threads: 0.0, pace: 0.0 });
+                    self.classes.len() - 1
+                });
+                self.classes[lane.class].lanes += 1;
+                self.classes[lane.class].threads += lane.threads() as f64;
             }
         }
     }
 
     /// Books the time since the last call, at the rates that held through it.
-    pub(crate) fn book(&mut self, now: Seconds, meter: &mut Meter) {
+    pub(crate) fn book(&mut self, now: Instant, meter: &mut Meter) {
         let span = now - std::mem::replace(&mut self.since, now);
         meter.activity.add(self.activity, span);
         self.cpu_used += span * self.activity.vcpus;
         for (stage, time) in &self.time {
-            meter.thread_time[*stage as usize].add(time, span.0);
+            meter.thread_time[*stage].add(time, span.0);
         }
     }
 
     /// Adds what has not been booked yet, and changes nothing.
-    pub(crate) fn add_unbooked(&self, now: Seconds, total: &mut Activity) {
+    pub(crate) fn add_unbooked(&self, now: Instant, total: &mut Activity) {
         total.add(self.activity, now - self.since);
     }
 
-    pub(crate) fn cpu_used(&self, now: Seconds) -> Seconds {
+    pub(crate) fn cpu_used(&self, now: Instant) -> Seconds {
         self.cpu_used + (now - self.since) * self.activity.vcpus
     }
 }
 
-impl ThreadTime {
-    /// For one second of a bundle's length.
-    pub(crate) fn of(class: &Class, load: &Load, contention: Contention, gc: f64) -> Self {
-        let cpu = Seconds(class.cpu * contention.occupancy);
-        Self {
-            cpu,
-            cpu_queue: Seconds(class.cpu * (contention.stretch - contention.occupancy)),
-            lock_queue: Seconds(class.lock_queue),
-            wait: load.mix.wait,
-            throttled: Seconds(load.throttle),
-            bandwidth_queue: Seconds(class.transfer_queue),
-            gc: cpu * gc,
-            ..Self::default()
+impl LikeLanes {
+    fn join(&self, vm: &mut Sharing, load: &Load, speed: f64, spec: &Spec) {
+        let (threads, process) = (self.threads, Lock::of_processes(self.first.process, self.lanes));
+        match self.first.phase {
+            Phase::Work => load.join(vm, threads, process, speed, &spec.shape),
+            Phase::Setup | Phase::RetryDelay => vm.add(Class { threads, wait: 1.0, ..Class::default() }, []),
+            // A slow record is all CPU, under the same locks as the stage's other CPU.
+            Phase::Slow => {
+                let (class, mix) = (Class { threads, cpu: 1.0 / speed, ..Class::default() }, &load.mix);
+                let share = |&(resource, work)| (lock_of(resource, process), class.cpu * (work / mix.cpu));
+                match (mix.cpu.0 > 0.0, spec.stages[self.first.stage].sdk) {
+                    (true, _) => vm.add(class, mix.visits.iter().map(share)),
+                    (false, Sdk::Python) => vm.add(class, [(lock_of(Resource::Interpreter, process), class.cpu)]),
+                    (false, _) => vm.add(class, []),
+                }
+            }
         }
     }
+}
 
-    pub(crate) fn times(&self, factor: f64) -> Self {
-        let mut scaled = Self::default();
-        scaled.add(self, factor);
-        scaled
-    }
-
-    pub(crate) fn add(&mut self, other: &Self, times: f64) {
-        self.cpu += other.cpu * times;
-        self.cpu_queue += other.cpu_queue * times;
-        self.lock_queue += other.lock_queue * times;
-        self.wait += other.wait * times;
-        self.throttled += other.throttled * times;
-        self.bandwidth_queue += other.bandwidth_queue * times;
-        self.setup += other.setup * times;
-        self.slow_elements += other.slow_elements * times;
-        self.gc += other.gc * times;
+/// For one second of a bundle's length.
+fn working_time(class: &Class, load: &Load, contention: Contention, gc: f64) -> ThreadTime {
+    let cpu = Seconds(class.cpu * contention.occupancy);
+    ThreadTime {
+        cpu,
+        cpu_queue: Seconds(class.cpu * (contention.stretch - contention.occupancy)),
+        lock_queue: Seconds(class.lock_queue),
+        wait: load.mix.wait,
+        throttled: load.throttle.delay,
+        bandwidth_queue: Seconds(class.transfer_queue),
+        gc: cpu * gc,
+        ..ThreadTime::default()
     }
 }

@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
-use super::network::Servers;
-use crate::{Bytes, Job, Machine, ResourceHints, Sdk, WorkerLayout};
+use super::servers::Servers;
+use crate::pipeline::{Demand, Resource};
+use crate::{Bytes, BytesPerSecond, Job, Machine, ResourceHints, Sdk, Seconds, WorkerLayout};
 
 /// What every worker of the pool is like.
 #[derive(Clone, Debug)]
@@ -12,6 +13,8 @@ pub(crate) struct Shape {
     pub machine: Machine,
     pub vcpus: Servers,
     pub threads: u32,
+    /// What limits its egress, and its disk.
+    links: Option<(BytesPerSecond, BytesPerSecond)>,
     /// By SDK: its processes' numbers.
     processes: [Range<u32>; 3],
     /// In a multi-language pipeline, the threads that any process may run.
@@ -20,11 +23,6 @@ pub(crate) struct Shape {
     pub system_memory: Bytes,
     /// The SDK whose process has a memory limit of its own, and that limit: the JVM's heap, or Go's cap.
     pub heap: Option<(Sdk, Bytes)>,
-}
-
-/// The JVM's heap, as Beam's container sizes it.
-pub(crate) fn heap_limit(job: &Job, memory: Bytes) -> Bytes {
-    job.options.max_heap.unwrap_or((memory * 0.7).max(memory - Bytes::GIB * 32.0))
 }
 
 impl Shape {
@@ -46,7 +44,7 @@ impl Shape {
         let threads = |sdk| threads_of(job, sdk, machine.vcpus, own(sdk));
         let lowest = sdks.iter().map(|&sdk| threads(sdk).div_ceil(own(sdk))).min().filter(|_| sdks.len() > 1);
         let local_state = job.is_streaming() && !job.options.service_shuffle;
-        let heap = [(Sdk::Java, heap_limit(job, machine.memory)), (Sdk::Go, machine.memory * 0.9)];
+        let heap = [(Sdk::Java, job.options.heap_limit(machine.memory)), (Sdk::Go, machine.memory * 0.9)];
         Self {
             vcpus: Servers::vcpus(&machine, job.model.hyperthread_gain),
             threads: sdks
@@ -54,6 +52,7 @@ impl Shape {
                 .map(|&sdk| lowest.map_or(u32::MAX, |each| each.saturating_mul(own(sdk))).min(threads(sdk)))
                 .max()
                 .unwrap_or(1),
+            links: job.model.bandwidth_limits.then_some((machine.egress, job.options.disk.throughput)),
             threads_per_process: lowest,
             system_memory: job.model.os_memory
                 + job.model.process_memory * f64::from(count)
@@ -76,6 +75,26 @@ impl Shape {
     #[inline]
     pub(crate) fn threads_of(&self, sdk: Sdk) -> Option<u32> {
         self.threads_per_process.map(|each| each.saturating_mul(self.processes_of(sdk).len() as u32))
+    }
+
+    /// The time that some work takes of the VM's disk or network.
+    pub(crate) fn transfer_time(&self, demand: &Demand) -> Seconds {
+        self.links.map_or(Seconds::ZERO, |(egress, disk)| (demand.egress / egress).max(demand.disk / disk))
+    }
+
+    /// The time that some work takes with a VM of this `speed` to itself.
+    pub(crate) fn time_alone(&self, demand: &Demand, speed: f64) -> Seconds {
+        demand.cpu.at_pace(1.0 / (speed * self.vcpus.alone())) + demand.wait
+    }
+
+    /// The time that some work takes of the whole VM: of the resource that it uses most, with all that are like it.
+    pub(crate) fn vm_time(&self, demand: &Demand, speed: f64) -> Seconds {
+        let holders = |resource| match resource {
+            Resource::Interpreter => self.processes_of(Sdk::Python).len().max(1) as f64,
+            Resource::Model { copies, .. } => copies.into(),
+        };
+        let locks = demand.visits.iter().map(|&(resource, work)| (work / holders(resource)).0 / self.vcpus.alone());
+        Seconds(locks.fold(demand.cpu.0 / self.vcpus.top(), f64::max) / speed).max(self.transfer_time(demand))
     }
 
     pub(crate) fn layout(&self) -> WorkerLayout {

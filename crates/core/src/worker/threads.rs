@@ -3,33 +3,25 @@
 
 use std::ops::Range;
 
-use prefetch_index::prefetch_index;
-
-use super::Site;
 use super::bundle::Bundle;
 use super::lane::{Lane, LaneId, Phase};
+use super::load::Loads;
 use super::memory::Slope;
-use crate::record::Meter;
+use super::spec::Spec;
+use crate::events::Slots;
+use crate::ids::StageId;
+use crate::units::{Instant, Work};
 use crate::{Bytes, Seconds};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Thread {
     pub bundle: Bundle,
-    pub started: Seconds,
+    pub started: Instant,
     pub(super) lane: LaneId,
     /// The lane's clock when the phase began.
-    from: Seconds,
+    from: Work,
     /// Slow records that have been started.
     slow_begun: u32,
-}
-
-/// A place for a thread, in two whole cache lines.
-#[derive(Debug, Default)]
-#[repr(C, align(64))]
-struct Slot {
-    /// Takes no room: it gives the address of each line without reading one.
-    lines: [[u8; 64]; 0],
-    thread: Option<Thread>,
 }
 
 /// A progress report.
@@ -37,7 +29,7 @@ pub(crate) struct Progress<'a> {
     pub bundle: &'a Bundle,
     pub phase: Phase,
     /// The length covered in this phase.
-    pub done: Seconds,
+    pub done: Work,
     /// Real time per second of length.
     pub pace: f64,
     /// Slow records that have not been started.
@@ -47,15 +39,14 @@ pub(crate) struct Progress<'a> {
 #[derive(Debug, Default)]
 pub(super) struct Threads {
     pub lanes: Vec<Lane>,
-    slots: Vec<Slot>,
+    slots: Slots<Thread>,
     /// The time to which the lanes' clocks have been brought.
-    now: Seconds,
+    now: Instant,
     /// The lane that ends a phase first.
     first: usize,
     busy: u32,
     /// Whether any lane's count of threads has changed since the rates were solved.
     pub changed: bool,
-    free: Vec<usize>,
 }
 
 impl Threads {
@@ -64,17 +55,17 @@ impl Threads {
         self.busy
     }
 
-    pub(super) fn now(&self) -> Seconds {
+    pub(super) fn now(&self) -> Instant {
         self.now
     }
 
     #[inline]
     pub(super) fn get(&self, index: usize) -> &Thread {
-        self.slots[index].thread.as_ref().expect("the thread is busy")
+        &self.slots[index]
     }
 
     fn get_mut(&mut self, index: usize) -> &mut Thread {
-        self.slots[index].thread.as_mut().expect("the thread is busy")
+        &mut self.slots[index]
     }
 
     pub(super) fn count(&self, within: impl Fn(LaneId) -> bool) -> usize {
@@ -100,13 +91,12 @@ impl Threads {
         self.lane_of(thread.lane).expect("a busy thread is in a lane")
     }
 
-    pub(super) fn running(&self, now: Seconds) -> impl Iterator<Item = (usize, Progress<'_>)> {
-        self.slots.iter().enumerate().filter_map(move |(index, slot)| {
-            let thread @ Thread { bundle, .. } = slot.thread.as_ref()?;
+    pub(super) fn running(&self, now: Instant) -> impl Iterator<Item = (usize, Progress<'_>)> {
+        self.slots.iter().map(move |(index, thread @ Thread { bundle, .. })| {
             let lane = &self.lanes[self.home(thread)];
-            let done = lane.clock + (now - self.now) * lane.rate - thread.from;
+            let done = lane.clock + Work((now - self.now).0 * lane.rate) - thread.from;
             let slow_left = bundle.slow.start + thread.slow_begun..bundle.slow.end;
-            Some((index, Progress { bundle, phase: lane.id.phase, done, pace: lane.pace, slow_left }))
+            (index, Progress { bundle, phase: lane.id.phase, done, pace: lane.pace, slow_left })
         })
     }
 
@@ -120,7 +110,7 @@ impl Threads {
         }
     }
 
-    pub(super) fn slope(&self, in_heap: impl Fn(u32) -> bool) -> Slope {
+    pub(super) fn slope(&self, in_heap: impl Fn(StageId) -> bool) -> Slope {
         let mut slope = Slope::default();
         for lane in self.lanes.iter().filter(|lane| lane.growth > Bytes::ZERO) {
             slope.total += lane.growth * lane.rate;
@@ -133,10 +123,10 @@ impl Threads {
 
     /// Runs the clocks up to `now`, and reports the memory that each stage took on the way.
     #[inline]
-    pub(super) fn advance(&mut self, now: Seconds, mut grew: impl FnMut(u32, Bytes)) {
+    pub(super) fn advance(&mut self, now: Instant, mut grew: impl FnMut(StageId, Bytes)) {
         let span = now - std::mem::replace(&mut self.now, now);
         for lane in &mut self.lanes {
-            let covered = span * lane.rate;
+            let covered = Work(span.0 * lane.rate);
             lane.clock += covered;
             if lane.growth > Bytes::ZERO {
                 grew(lane.id.stage, lane.growth * covered.0);
@@ -146,7 +136,7 @@ impl Threads {
 
     /// When the next phase ends. [`Self::first`] is then its thread.
     #[inline]
-    pub(super) fn next_end(&mut self) -> Seconds {
+    pub(super) fn next_end(&mut self) -> Instant {
         let mut soonest = Seconds::INFINITY;
         for (index, lane) in self.lanes.iter().enumerate() {
             let (_, left) = lane.first();
@@ -154,10 +144,8 @@ impl Threads {
                 (soonest, self.first) = (left, index);
             }
         }
-        // That thread is next read many events from now, which is time enough to fetch it from memory.
         if let Some(lane) = self.lanes.get(self.first) {
-            let slot = &self.slots[lane.first().0];
-            (0..size_of::<Slot>() / 64).for_each(|line| prefetch_index(slot.lines.as_slice(), line));
+            self.slots.expect_use_of(lane.first().0);
         }
         self.now + soonest
     }
@@ -172,57 +160,56 @@ impl Threads {
         bundle: Bundle,
         process: u32,
         setup: Seconds,
-        now: Seconds,
-        site: &Site,
-        meter: &mut Meter,
+        now: Instant,
+        spec: &Spec,
+        loads: &mut Loads,
     ) {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Slot::default());
-            self.slots.len() - 1
-        });
         let lane = LaneId { stage: bundle.stage, load: bundle.load, process, phase: Phase::Setup };
-        self.slots[index].thread = Some(Thread { bundle, started: now, lane, from: Seconds::ZERO, slow_begun: 0 });
+        let index = self.slots.insert(Thread { bundle, started: now, lane, from: Work::ZERO, slow_begun: 0 });
         self.busy += 1;
         if setup > Seconds::ZERO {
-            self.enter(index, Phase::Setup, setup, site, meter);
+            self.enter(index, Phase::Setup, Work::lasting(setup), loads);
         } else {
-            self.begin_work(index, site, meter);
+            self.begin_work(index, spec, loads);
         }
     }
 
     /// Puts a bundle of the same stage on the thread that has just finished.
     #[inline(always)]
-    pub(super) fn replace_first(&mut self, index: usize, bundle: Bundle, now: Seconds) {
-        let (lane, thread) =
-            (&mut self.lanes[self.first], self.slots[index].thread.as_mut().expect("the thread is busy"));
+    pub(super) fn replace_first(&mut self, index: usize, bundle: Bundle, now: Instant) {
+        let (lane, thread) = (&mut self.lanes[self.first], &mut self.slots[index]);
         lane.growth += bundle.growth - thread.bundle.growth;
         self.changed |= bundle.growth != thread.bundle.growth;
         lane.replace_first(index, lane.clock + bundle.length.min(bundle.lifetime));
         *thread = Thread { bundle, started: now, lane: lane.id, from: lane.clock, slow_begun: 0 };
     }
 
-    pub(super) fn next_phase(&mut self, index: usize, site: &Site, meter: &mut Meter) {
-        self.leave(index, site, meter);
-        self.begin_work(index, site, meter);
+    pub(super) fn next_phase(&mut self, index: usize, spec: &Spec, loads: &mut Loads) {
+        self.leave(index, loads);
+        self.begin_work(index, spec, loads);
     }
 
-    fn begin_work(&mut self, index: usize, site: &Site, meter: &mut Meter) {
+    fn begin_work(&mut self, index: usize, spec: &Spec, loads: &mut Loads) {
         let Thread { bundle, slow_begun, .. } = self.get_mut(index);
         let (phase, length) = match bundle.slow.clone().nth(*slow_begun as usize) {
             Some(record) => {
                 *slow_begun += 1;
-                (Phase::Slow, site.stages[bundle.stage as usize].slow[record as usize].1)
+                (Phase::Slow, spec.stages[bundle.stage].slow[record as usize].1)
             }
             None => (Phase::Work, bundle.length.min(bundle.lifetime)),
         };
-        self.enter(index, phase, length, site, meter);
+        self.enter(index, phase, length, loads);
     }
 
-    pub(super) fn stop(&mut self, index: usize, site: &Site, meter: &mut Meter) -> Bundle {
-        self.leave(index, site, meter);
+    pub(super) fn sleep(&mut self, index: usize, delay: Seconds, loads: &mut Loads) {
+        self.leave(index, loads);
+        self.enter(index, Phase::RetryDelay, Work::lasting(delay), loads);
+    }
+
+    pub(super) fn stop(&mut self, index: usize, loads: &mut Loads) {
+        self.leave(index, loads);
         self.busy -= 1;
-        self.free.push(index);
-        self.slots[index].thread.take().expect("the thread is busy").bundle
+        self.slots.remove(index);
     }
 
     pub(super) fn shorten(&mut self, index: usize, cut: impl FnOnce(&mut Bundle) -> Bundle) -> Bundle {
@@ -236,14 +223,14 @@ impl Threads {
         rest
     }
 
-    /// Tells the meter that every thread has gone.
-    pub(super) fn close(self, site: &Site, meter: &mut Meter) {
+    /// Tells the loads that every thread has gone.
+    pub(super) fn close(self, loads: &mut Loads) {
         for lane in self.lanes.iter().filter(|lane| lane.id.phase == Phase::Work) {
-            meter.callers.change(lane.id.load, -(lane.threads() as i32), site);
+            loads.count_threads(lane.id.load, -(lane.threads() as i32));
         }
     }
 
-    fn enter(&mut self, index: usize, phase: Phase, length: Seconds, site: &Site, meter: &mut Meter) {
+    fn enter(&mut self, index: usize, phase: Phase, length: Work, loads: &mut Loads) {
         let id = LaneId { phase, ..self.get(index).lane };
         let home = self.lane_of(id).unwrap_or_else(|| {
             // Most VMs only ever have one lane, and thousands of them should stay close together in the cache.
@@ -255,23 +242,23 @@ impl Threads {
         self.lanes[home].add(index, from + length);
         let thread = self.get_mut(index);
         (thread.lane, thread.from) = (id, from);
-        self.count_in(index, home, 1, site, meter);
+        self.count_in(index, home, 1, loads);
     }
 
-    fn leave(&mut self, index: usize, site: &Site, meter: &mut Meter) {
+    fn leave(&mut self, index: usize, loads: &mut Loads) {
         let home = self.home(self.get(index));
         self.lanes[home].remove(index);
-        self.count_in(index, home, -1, site, meter);
+        self.count_in(index, home, -1, loads);
         if self.lanes[home].threads() == 0 {
             self.lanes.remove(home);
         }
     }
 
-    fn count_in(&mut self, index: usize, home: usize, change: i32, site: &Site, meter: &mut Meter) {
+    fn count_in(&mut self, index: usize, home: usize, change: i32, loads: &mut Loads) {
         let (growth, lane) = (self.get(index).bundle.growth, &mut self.lanes[home]);
         if lane.id.phase == Phase::Work {
             lane.growth += growth * f64::from(change);
-            meter.callers.change(lane.id.load, change, site);
+            loads.count_threads(lane.id.load, change);
         }
         self.changed = true;
     }

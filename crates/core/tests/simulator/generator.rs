@@ -30,12 +30,12 @@ impl Dice {
         options[self.0.random_range(0..options.len())].clone()
     }
 
-    fn maybe<T>(&mut self, chance: f64, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    pub(crate) fn maybe<T>(&mut self, chance: f64, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
         self.chance(chance).then(|| make(self))
     }
 
     /// A value with this chance, and otherwise zero.
-    fn sometimes(&mut self, chance: f64, low: f64, high: f64) -> f64 {
+    pub(crate) fn sometimes(&mut self, chance: f64, low: f64, high: f64) -> f64 {
         self.maybe(chance, |dice| dice.between(low, high)).unwrap_or(0.0)
     }
 

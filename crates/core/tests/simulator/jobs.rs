@@ -85,6 +85,10 @@ pub(crate) fn service(latency: f64) -> Service {
     Service { name: "db".into(), latency: Seconds(latency), ..Service::default() }
 }
 
+pub(crate) fn exact(job: &Job) -> Job {
+    Job { model: Model { exact: true, ..job.model.clone() }, ..job.clone() }
+}
+
 pub(crate) fn run(job: &Job) -> Run {
     simulate(job, Detail::NONE).unwrap()
 }

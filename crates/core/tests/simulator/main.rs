@@ -1,6 +1,7 @@
 //! The simulator from outside. Expected values come from closed forms, from an independent slow model, or from
 //! relations that must hold between runs.
 
+mod agreement;
 mod batch;
 mod generator;
 mod jobs;

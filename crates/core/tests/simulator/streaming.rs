@@ -2,12 +2,7 @@
 
 use dfsim_core::*;
 
-use crate::generator::Dice;
 use crate::jobs::*;
-
-fn exact(job: &Job) -> Job {
-    Job { model: Model { exact: true, ..job.model.clone() }, ..job.clone() }
-}
 
 fn answers(job: &Job) -> StreamingRun {
     run(job).streaming.unwrap()
@@ -257,65 +252,4 @@ fn prime_grows_a_streaming_worker_that_runs_out() {
     let run = run(&job);
     assert_eq!((run.outcome, run.oom_kills), (Outcome::KeepsUp, 1));
     near(run.usage.memory_gb_hours, 2.0 * 24.0, 0.01);
-}
-
-/// One to three stages under the default model, at 10% to 150% of what the pool's CPU could do.
-fn typical_job(seed: u64) -> Job {
-    let dice = &mut Dice::new(seed);
-    let (sdk, vcpus, workers) = (dice.pick(&[Sdk::Python, Sdk::Java, Sdk::Go]), dice.pick(&[2, 4]), dice.whole(1, 4));
-    let rate = dice.between(100.0, 2000.0);
-    let stages = dice.pick(&[1, 1, 2, 2, 3]);
-    let cpu = dice.between(0.1, 1.5) * f64::from(vcpus * workers) / rate / f64::from(stages);
-    let mut steps = vec![traffic(steady(rate), dice.pick(&[None, None, Some(32)]), 0.0)];
-    for stage in 0..stages {
-        let keys = dice.keys();
-        let minutely = group(keys.clone(), Some(Window::Fixed(Seconds(30.0))));
-        let kind = if stage == 0 {
-            Kind::Map { keys: None }
-        } else {
-            dice.pick(&[Kind::Reshuffle, Kind::Map { keys: Some(keys) }, minutely])
-        };
-        let cv = dice.pick(&[None, Some(1.0)]);
-        let memory = Memory { per_instance: Bytes::MB * dice.between(0.5, 5.0), ..Memory::default() };
-        let wait = Cost { mean: Seconds(dice.between(1e-4, 2e-2)), cv };
-        steps.push(Step { cpu: Cost { mean: Seconds(cpu), cv }, wait, memory, ..step(kind, 0.0) });
-    }
-    let mut job = Job {
-        mode: Mode::Streaming { duration: Seconds(900.0) },
-        model: Model::new(sdk),
-        seed,
-        ..streaming(sdk, steps)
-    };
-    (job.options.machine, job.options.workers) = (machine(vcpus), workers);
-    job
-}
-
-#[test]
-fn cohorts_agree_with_one_event_for_each_bundle() {
-    type Measure = (&'static str, f64, fn(&Run) -> f64);
-    let measures: [Measure; 4] = [
-        ("throughput", 0.03, |run| run.throughput_per_s),
-        ("CPU", 0.03, |run| run.cpu_utilization),
-        ("peak memory", 0.1, |run| run.memory.peak.0),
-        ("median latency", 0.2, |run| run.streaming.as_ref().unwrap().latency.p50.0),
-    ];
-    let pairs: Vec<_> = cases(12).map(typical_job).map(|job| (run(&job), run(&exact(&job)))).collect();
-    let same_verdict = pairs.iter().filter(|(fast, exact)| fast.outcome == exact.outcome).count();
-    println!("the same verdict in {same_verdict} of {}", pairs.len());
-    let mut agrees = same_verdict * 10 >= pairs.len() * 9;
-    // An overloaded job has no steady state, and how its stages share the pool is then an assumption in both.
-    for (keeps_up, least_share) in [(true, 0.85), (false, 0.0)] {
-        let chosen: Vec<_> = pairs.iter().filter(|(_, exact)| exact.outcome.works() == keeps_up).collect();
-        for (name, goal, of) in measures.into_iter().filter(|_| !chosen.is_empty()) {
-            let mut errors: Vec<_> = chosen.iter().map(|(fast, exact)| (of(fast) / of(exact) - 1.0).abs()).collect();
-            errors.sort_by(f64::total_cmp);
-            let (within, count) = (errors.iter().filter(|&&error| error <= goal).count(), errors.len());
-            let (median, worst) = (errors[(count - 1) / 2], errors[count - 1]);
-            println!(
-                "keeps up {keeps_up}, {name}: {within} of {count} within {goal}; median {median:.3}, worst {worst:.3}"
-            );
-            agrees &= within as f64 >= least_share * count as f64 && median <= 3.0 * goal;
-        }
-    }
-    assert!(agrees);
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::memory::Memory;
+use super::spec::Spec;
+use crate::ids::StageId;
 use crate::pipeline::{Amount, Stage};
-use crate::worker::{Site, Worker};
 use crate::{Bytes, Job, MemoryPart, MemoryUse, Scope};
 
 /// What a VM holds is listed again only after it has grown by this share, since listing visits every thread.
@@ -17,49 +19,44 @@ pub(crate) struct Fullest {
     limit: Bytes,
     listed: Bytes,
     system: Bytes,
-    kept: Vec<(Scope, usize, f64, Bytes)>,
-    /// By stage: bundles and their bytes.
-    in_hand: BTreeMap<u32, (f64, Bytes)>,
+    contents: Contents,
     /// The fullest since each reader last took it.
     since_sample: (Bytes, [Bytes; 5]),
     since_check: Bytes,
 }
 
+/// What the steps hold on a VM.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// Scope, step, copies and bytes of what they keep between bundles.
+    pub kept: Vec<(Scope, usize, f64, Bytes)>,
+    /// By stage: bundles and their bytes.
+    pub in_hand: BTreeMap<StageId, (f64, Bytes)>,
+}
+
 impl Fullest {
     #[inline]
-    pub(crate) fn observe(&mut self, worker: &Worker, site: &Site) {
-        let memory = worker.memory();
+    pub(super) fn observe(&mut self, memory: &Memory, spec: &Spec, list: impl FnOnce() -> Contents) {
         let wanted = memory.total();
         self.since_check = self.since_check.max(wanted);
         if wanted > self.since_sample.0 {
-            self.since_sample = (wanted, fitted(worker, site));
+            self.since_sample = (wanted, memory.fitted(&spec.shape));
         }
         if wanted > self.wanted {
             self.wanted = wanted;
-            self.resident = self.resident.max(memory.resident(&site.shape));
-            self.limit = memory.limit(&site.shape, site.job);
+            self.resident = self.resident.max(memory.resident(&spec.shape));
+            self.limit = memory.limit(&spec.shape, spec.job);
             if wanted > self.listed * (1.0 + RELIST) {
-                self.list(worker, site);
+                (self.listed, self.system, self.contents) = (wanted, spec.shape.system_memory, list());
             }
         }
     }
 
-    fn list(&mut self, worker: &Worker, site: &Site) {
-        self.listed = self.wanted;
-        self.system = site.shape.system_memory;
-        self.kept = worker.kept(site).collect();
-        self.in_hand.clear();
-        worker.in_hand(|stage, copies, bytes| {
-            let sum = self.in_hand.entry(stage).or_default();
-            *sum = (sum.0 + copies, sum.1 + bytes);
-        });
-    }
-
-    /// The fullest VM since the last call, by scope. `workers` are as they stand now.
-    pub(crate) fn take_sample<'a>(&mut self, workers: impl Iterator<Item = &'a Worker>, site: &Site) -> [Bytes; 5] {
+    /// The fullest VM since the last call, by scope. `vms` are as they stand now.
+    pub(crate) fn take_sample<'a>(&mut self, vms: impl Iterator<Item = &'a Memory>, spec: &Spec) -> [Bytes; 5] {
         let (wanted, by_scope) = std::mem::take(&mut self.since_sample);
-        let standing = workers.max_by(|a, b| a.memory().total().0.total_cmp(&b.memory().total().0));
-        standing.filter(|worker| worker.memory().total() > wanted).map_or(by_scope, |worker| fitted(worker, site))
+        let standing = vms.max_by(|a, b| a.total().0.total_cmp(&b.total().0));
+        standing.filter(|memory| memory.total() > wanted).map_or(by_scope, |memory| memory.fitted(&spec.shape))
     }
 
     /// The most that any VM has wanted at an event since the last call.
@@ -73,10 +70,11 @@ impl Fullest {
             let sum: &mut (f64, Bytes) = sums.entry((scope, step)).or_default();
             *sum = (sum.0 + copies, sum.1 + bytes);
         };
-        self.kept.iter().for_each(|&(scope, step, copies, bytes)| add(scope, Some(step), copies, bytes));
-        for (&stage, &(copies, bytes)) in &self.in_hand {
-            for (step, share) in bundle_shares(&stages[stage as usize], job) {
-                add(Scope::Bundle, step, copies, bytes * share);
+        self.contents.kept.iter().for_each(|&(scope, step, copies, bytes)| add(scope, Some(step), copies, bytes));
+        for (&stage, &(copies, bytes)) in &self.contents.in_hand {
+            for (step, share) in bundle_shares(&stages[stage], job) {
+                let stacks = if step.is_none() { job.model.thread_memory * copies } else { Bytes::ZERO };
+                add(Scope::Bundle, step, copies, bytes * share + stacks);
             }
         }
         let scale = self.wanted / self.listed.max(Bytes(1.0));
@@ -90,16 +88,6 @@ impl Fullest {
         parts.sort_by(|a, b| b.bytes.0.total_cmp(&a.bytes.0));
         MemoryUse { peak: self.resident, needed: self.wanted, limit: self.limit, parts }
     }
-}
-
-/// Memory by scope, cut down to what fits.
-fn fitted(worker: &Worker, site: &Site) -> [Bytes; 5] {
-    let mut room = worker.memory().resident(&site.shape);
-    worker.memory().by_scope.map(|bytes| {
-        let fits = bytes.max(Bytes::ZERO).min(room);
-        room -= fits;
-        fits
-    })
 }
 
 /// Each step's share of what the stage's largest bundle holds. The rest is the SDK's buffers.

@@ -1,7 +1,10 @@
-//! The event queue: a tournament tree over the workers, each of which knows its own next event. Changing a worker's
+//! The event queue, and the speed tricks that go with it. The queue is a tournament tree over the workers, each of which knows its own next event. Changing a worker's
 //! time replaces its entry, so no stale event is ever left behind.
 
 use std::hint::select_unpredictable;
+use std::ops::{Index, IndexMut};
+
+use prefetch_index::prefetch_index;
 
 /// A time and an index in one word that compares as an integer. The index replaces the time's lowest `BITS` bits, so
 /// it breaks ties, and times that agree to about ten digits count as ties.
@@ -130,6 +133,69 @@ impl<const BITS: u32> Heap<BITS> {
             (node, key) = (child, key.max(least));
         }
         self.nodes[node] = key;
+    }
+}
+
+/// What the keys of a heap stand for, by index. Each value starts a cache line, and can be fetched ahead of its event.
+#[derive(Debug)]
+pub(crate) struct Slots<T> {
+    slots: Vec<Slot<T>>,
+    free: Vec<usize>,
+}
+
+#[derive(Debug)]
+#[repr(C, align(64))]
+struct Slot<T> {
+    /// Takes no room: it gives the address of each line without reading one.
+    lines: [[u8; 64]; 0],
+    value: Option<T>,
+}
+
+impl<T> Default for Slots<T> {
+    fn default() -> Self {
+        Self { slots: Vec::new(), free: Vec::new() }
+    }
+}
+
+impl<T> Slots<T> {
+    pub(crate) fn insert(&mut self, value: T) -> usize {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(Slot { lines: [], value: None });
+            self.slots.len() - 1
+        });
+        self.slots[index].value = Some(value);
+        index
+    }
+
+    pub(crate) fn remove(&mut self, index: usize) -> T {
+        self.free.push(index);
+        self.slots[index].value.take().expect("the slot is in use")
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
+        self.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.value.as_ref()?)))
+    }
+
+    /// The value is next read many events from now, which is time enough to fetch it from memory.
+    #[inline]
+    pub(crate) fn expect_use_of(&self, index: usize) {
+        let slot = &self.slots[index];
+        (0..size_of::<Slot<T>>() / 64).for_each(|line| prefetch_index(slot.lines.as_slice(), line));
+    }
+}
+
+impl<T> Index<usize> for Slots<T> {
+    type Output = T;
+    #[inline]
+    fn index(&self, index: usize) -> &T {
+        self.slots[index].value.as_ref().expect("the slot is in use")
+    }
+}
+
+impl<T> IndexMut<usize> for Slots<T> {
+    #[inline]
+    fn index_mut(&mut self, index: usize) -> &mut T {
+        self.slots[index].value.as_mut().expect("the slot is in use")
     }
 }
 

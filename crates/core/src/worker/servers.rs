@@ -43,6 +43,15 @@ impl Servers {
         }
     }
 
+    /// Work done a second by one thread alone, and by enough to fill them.
+    pub(crate) fn alone(&self) -> f64 {
+        self.speed(1.0)
+    }
+
+    pub(crate) fn top(&self) -> f64 {
+        self.top
+    }
+
     /// Work done a second while this many threads are runnable.
     fn speed(&self, runnable: f64) -> f64 {
         if runnable >= self.count {
@@ -75,6 +84,35 @@ impl Servers {
             stretch: low.stretch + (high.stretch - low.stretch) * part,
             occupancy: low.occupancy + (high.occupancy - low.occupancy) * part,
         }
+    }
+
+    /// The servers of a resource that is full when these are only `share` full.
+    pub(crate) fn narrowed(&self, share: f64) -> Self {
+        if share > 0.99 { *self } else { Self::plain((self.count * share).round().max(1.0)) }
+    }
+
+    /// For threads that come at random, and take this share of the servers' time. There are never
+    /// more than `most`. Returns too the chance that one finds every server busy.
+    pub(crate) fn open(&self, load: f64, most: f64) -> (Contention, f64) {
+        let (load, limit) = (load.clamp(1e-12, 1.0 - 1e-9), self.saturated(most));
+        let (mut chance, mut total, mut runnable, mut occupied, mut k) = (1.0, 1.0, 0.0, 0.0, 0.0);
+        while k < self.count && chance > total * NEGLIGIBLE {
+            k += 1.0;
+            chance *= load * self.top / self.speed(k);
+            (total, runnable) = (total + chance, runnable + chance * k);
+        }
+        // From there on, each count is less likely than the last by the load.
+        let beyond = chance * load / (1.0 - load);
+        occupied += runnable + beyond * k;
+        runnable += beyond * (k + 1.0 / (1.0 - load));
+        let (work, full) = ((total + beyond) * load * self.top, (chance + beyond) / (total + beyond));
+        (
+            Contention {
+                stretch: (runnable / work).min(limit.stretch),
+                occupancy: (occupied / work).min(limit.occupancy),
+            },
+            full,
+        )
     }
 
     /// The chance of k runnable threads is that of k - 1, times (threads - k + 1) x ratio / speed(k).

@@ -98,12 +98,16 @@ model! { sdk;
     stage_start_time: Time = Seconds(1.0); ideal NO_TIME, ANY, Assumed, batch;
     /// Standard deviation of a worker's speed, as a share of the mean
     worker_variation: Number = 0.05; ideal 0.0, (0.0, 0.5), Assumed, always;
+    /// Most that a worker's speed differs from the mean, as a share of it
+    worker_variation_limit: Number = 0.75, (0.0, 0.95), Assumed, |job| job.model.worker_variation > 0.2;
     /// Speed of a hyperthread whose sibling is idle, from CoreMark on N1
     hyperthread_gain: Number = 1.5; ideal 1.0, (1.0, 2.0), Measured, always;
     /// Memory that the OS and Dataflow's own processes take on a VM; Google's stated ceiling
     os_memory: Size = Bytes::GIB, ANY, Documented, always;
     /// Memory of an idle SDK process
     process_memory: Size = Bytes::MB * by(sdk, [140.0, 200.0, 50.0]); ideal Bytes::ZERO, ANY, Assumed, always;
+    /// Stack and other memory of a busy harness thread, outside the heap; a JVM's stack may reach 1 MiB
+    thread_memory: Size = Bytes::MIB * by(sdk, [0.25, 0.5, 0.03125]); ideal Bytes::ZERO, ANY, Assumed, always;
     /// Most that a running bundle holds in read and output buffers
     bundle_buffer: Size = Bytes::MIB * by(sdk, [26.0, 4.0, 8.0]); ideal Bytes::ZERO, ANY, Assumed, always;
     /// Memory of a decoded element beyond its encoded size
@@ -124,6 +128,8 @@ model! { sdk;
     storage_speed: Speed = BytesPerSecond(85e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed, always;
     /// Bytes a second that one thread reads from or writes to a shuffle
     shuffle_speed: Speed = BytesPerSecond(100e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed, shuffles;
+    /// Size of the first bundles read from a batch shuffle, as a multiple of what the SDK aims at in files
+    shuffle_split_size: Number = 1.0, (1e-3, 1e3), Assumed, |job| batch(job) && shuffles(job);
     /// Whether a VM's disk and network limit it
     bandwidth_limits: Switch = true; ideal false, SHARE, Documented, always;
     /// Time to fetch one key of a side input that is not in the cache
@@ -132,6 +138,10 @@ model! { sdk;
     cache_limits: Switch = true; ideal false, SHARE, Documented, side_inputs;
     /// Share of the JVM's heap in use at which GC takes half the time; two public reports died at 89%
     gc_thrashing_heap: Number = 0.89, (0.1, 0.99), Assumed, jvm;
+    /// GC's time for each second of work grows as the heap's live over free bytes, to this power
+    gc_exponent: Number = 2.0, (0.5, 8.0), Assumed, jvm;
+    /// Most of a JVM's time that goes to GC
+    gc_share_limit: Number = 0.99, (0.5, 0.99), Assumed, jvm;
     /// Whether GC slows a JVM that is short of thrashing
     gc_time: Switch = true; ideal false, SHARE, Assumed, jvm;
     /// Whether stragglers are split for idle threads
@@ -146,27 +156,57 @@ model! { sdk;
     autoscaling_exponent: Number = 0.75, (0.1, 1.0), Assumed, |job| batch(job) && autoscales(job);
     /// How long a streaming job must be behind, busy or idle before its pool changes
     autoscaling_patience: Time = Seconds(120.0), ANY, Assumed, |job| !batch(job) && autoscales(job);
+    /// The autoscaler skips a move, or an excess of CPU over its target, of less than this share
+    autoscaling_dead_band: Number = 0.1, (0.0, 0.9), Assumed, autoscales;
+    /// Busy share of its threads past which a streaming pool does not shrink
+    autoscaling_thread_target: Number = 0.9, (0.1, 1.0), Assumed, |job| !batch(job) && autoscales(job);
+    /// A streaming pool that is behind, with less than this share of its vCPUs and threads busy, is limited by keys
+    autoscaling_underuse: Number = 0.5, SHARE, Assumed, |job| !batch(job) && autoscales(job);
     /// Time between the checks of dynamic thread scaling
     thread_scaling_period: Time = Seconds(60.0), PERIOD, Assumed, |job| job.options.thread_scaling;
     /// Threads added or removed at a check, per vCPU; at least one
     thread_scaling_step: Number = 0.25, SHARE, Assumed, |job| job.options.thread_scaling;
+    /// Thread scaling waits until the shares of CPU and memory in use move less than this between checks
+    thread_scaling_settled: Number = 0.1, (0.001, 1.0), Assumed, |job| job.options.thread_scaling;
     /// Factor by which vertical autoscaling changes memory
     vertical_scaling_step: Number = 1.5, (1.05, 10.0), Assumed, |job| job.options.vertical_scaling.is_some();
+    /// Share of memory in use above which a streaming worker gets more
+    vertical_scaling_up: Number = 0.9, SHARE, Assumed, |job| streaming(job) && job.options.vertical_scaling.is_some();
+    /// A streaming worker gets less memory if it would then use under this share
+    vertical_scaling_down: Number = 0.6, SHARE, Assumed, |job| streaming(job) && job.options.vertical_scaling.is_some();
+    /// Share of a spent quota window that must come back before callers may burst again
+    quota_refill: Number = 0.05, (0.001, 0.99), Assumed, |job| job.services.iter().any(|it| it.quota_window > NO_TIME);
     /// Preemptions an hour of each preemptible FlexRS worker
     preemption_rate: Number = 0.0, (0.0, 60.0), Assumed, |job| job.options.flexrs;
     /// Time over which a streaming stage gathers elements into a bundle
     fetch_period: Time = Seconds(0.1); ideal NO_TIME, ANY, Assumed, streaming;
-    /// Time to commit a streaming bundle to Streaming Engine, during which its key and thread are held
+    /// Bundles gathered at once for each vCPU, in a streaming stage with no keys
+    fetches_per_vcpu: Number = 1.0, (0.01, 1e3), Assumed, streaming;
+    /// Time to commit a streaming bundle to Streaming Engine, during which its key is held and its thread is free
     commit_time: Time = Seconds(0.05); ideal NO_TIME, ANY, Assumed, |job| streaming(job) && job.options.service_shuffle;
     /// The same without Streaming Engine, where state is on the workers' disks
     local_commit_time: Time = Seconds(0.02); ideal NO_TIME, ANY, Assumed, |job| streaming(job) && !job.options.service_shuffle;
     /// Memory for state and shuffle on a streaming worker without Streaming Engine
     local_state_memory: Size = Bytes::GIB; ideal Bytes::ZERO, ANY, Assumed, |job| streaming(job) && !job.options.service_shuffle;
-    /// Most elements in a streaming bundle; Java's limit for a source
-    max_bundle_elements: Number = 10_000.0, (1.0, 1e9), Documented, streaming;
-    /// Input that may wait for a streaming stage before it pushes back, as time at its rate
+    /// Time that a thread is blocked to read a key's state that is not in the cache, before its bytes
+    state_read_time: Time = Seconds(5e-3); ideal NO_TIME, ANY, Assumed, |job| streaming(job) && stateful(job);
+    /// Memory of an entry in the state cache beyond its size, from Java's streaming worker
+    state_entry_overhead: Size = Bytes(200.0); ideal Bytes::ZERO, ANY, Assumed, |job| streaming(job) && stateful(job);
+    /// Most elements in a streaming bundle; Java's limit for a source, taken for every stage and SDK
+    max_bundle_elements: Number = 10_000.0, (1.0, 1e9), Assumed, streaming;
+    /// Most input in a streaming bundle; likewise
+    max_bundle_size: Size = Bytes::MB * 10.0, (1.0, 1e15), Assumed, streaming;
+    /// Longest that a streaming bundle of several elements is meant to run; likewise
+    max_bundle_time: Time = Seconds(10.0), PERIOD, Assumed, streaming;
+    /// Input that may wait for a streaming stage before it pushes back, as the time that the pool takes to clear it
     queue_time: Time = Seconds(10.0), PERIOD, Assumed, |job| streaming(job) && shuffles(job);
-    /// Time before a failed streaming bundle is tried again; Java's default
+    /// Windows and triggers that fire more often than this are taken to fire all the time
+    shortest_window: Time = Seconds(5.0), PERIOD, Assumed, |job| streaming(job) && shuffles(job);
+    /// Age of its oldest waiting element above which a streaming job is behind, as for Dataflow's autoscaler
+    behind_after: Time = Seconds(15.0), PERIOD, Documented, streaming;
+    /// A failing job that processes under this share of its traffic has stalled
+    stalled_below: Number = 1e-3, SHARE, Assumed, streaming;
+    /// Time for which a failed streaming bundle holds its thread and key before it is tried again; Java's default
     retry_delay: Time = Seconds(10.0); ideal Seconds(1.0), PERIOD, Documented, streaming;
     /// Whether each streaming bundle is an event of its own: slow, and the check on the fast way
     exact: Switch = false, SHARE, Documented, streaming;
@@ -202,6 +242,10 @@ fn compressed(job: &Job) -> bool {
 
 fn side_inputs(job: &Job) -> bool {
     job.steps.iter().any(|step| !step.side_inputs.is_empty())
+}
+
+fn stateful(job: &Job) -> bool {
+    job.steps.iter().any(|step| matches!(step.kind, Kind::Map { keys: Some(_) }))
 }
 
 fn shuffles(job: &Job) -> bool {

@@ -2,7 +2,9 @@
 
 use rand_distr::{Distribution, StandardNormal};
 
+use crate::ids::{Id, WorkerId};
 use crate::random::Seed;
+use crate::units::Instant;
 use crate::{Bytes, BytesPerSecond, Job, LoadedFiles, Machine, Seconds, Usage};
 
 #[derive(Clone, Copy, Debug)]
@@ -11,18 +13,17 @@ pub(crate) struct Vm {
     pub serial: u32,
     /// Relative to N1.
     pub speed: f64,
-    billed_from: Seconds,
+    billed_from: Instant,
     /// When its processes take work, after booting or after a kill.
-    pub ready_at: Seconds,
+    pub ready_at: Instant,
     /// It takes no more work, and is given back once idle.
     pub draining: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Fleet {
-    /// A VM keeps its place for life, and the place is then reused.
+pub(crate) struct Vms {
     vms: Vec<Option<Vm>>,
-    vacant: Vec<usize>,
+    vacant: Vec<WorkerId>,
     serials: u32,
     pub peak: u32,
     /// By the VMs that have been given back.
@@ -51,50 +52,55 @@ pub(crate) fn downloads(job: &Job) -> Bytes {
         .sum()
 }
 
-impl Fleet {
+impl Vms {
     /// VMs held, in any state.
-    pub(crate) fn size(&self) -> u32 {
+    pub(crate) fn len(&self) -> u32 {
         (self.vms.len() - self.vacant.len()) as u32
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &Vm)> {
-        self.vms.iter().enumerate().filter_map(|(place, vm)| Some((place, vm.as_ref()?)))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (WorkerId, &Vm)> {
+        WorkerId::zip(&self.vms).filter_map(|(id, vm)| Some((id, vm.as_ref()?)))
     }
 
-    pub(crate) fn get(&self, place: usize) -> Option<&Vm> {
-        self.vms.get(place)?.as_ref()
+    pub(crate) fn ids(&self) -> Vec<WorkerId> {
+        self.iter().map(|(id, _)| id).collect()
     }
 
-    pub(crate) fn get_mut(&mut self, place: usize) -> &mut Vm {
-        self.vms[place].as_mut().expect("the VM is held")
+    pub(crate) fn get(&self, id: WorkerId) -> Option<&Vm> {
+        self.vms.get(id.index())?.as_ref()
     }
 
-    /// Asks for a VM, and returns its place.
-    pub(crate) fn acquire(&mut self, now: Seconds, ready_at: Seconds, job: &Job) -> usize {
+    pub(crate) fn get_mut(&mut self, id: WorkerId) -> &mut Vm {
+        self.vms[id].as_mut().expect("the VM is held")
+    }
+
+    /// Asks for a VM.
+    pub(crate) fn acquire(&mut self, now: Instant, ready_at: Instant, job: &Job) -> WorkerId {
         // Speeds come in mirrored pairs after a first of the mean, so that a small pool is no luckier than a large one.
         let deviation: f64 =
             StandardNormal.sample(&mut Seed(job.seed).named("workers").nth(self.serials.div_ceil(2).into()).rng());
         let side = [if self.serials == 0 { 0.0 } else { -1.0 }, 1.0][self.serials as usize % 2];
+        let limit = job.model.worker_variation_limit;
         let speed =
-            job.options.machine.speed * (1.0 + (side * deviation * job.model.worker_variation).clamp(-0.75, 0.75));
+            job.options.machine.speed * (1.0 + (side * deviation * job.model.worker_variation).clamp(-limit, limit));
         let vm = Vm { serial: self.serials, speed, billed_from: now + job.model.boot_time, ready_at, draining: false };
-        let place = self.vacant.pop().unwrap_or_else(|| {
+        let id = self.vacant.pop().unwrap_or_else(|| {
             self.vms.push(None);
-            self.vms.len() - 1
+            WorkerId::new(self.vms.len() - 1)
         });
-        self.vms[place] = Some(vm);
+        self.vms[id] = Some(vm);
         self.serials += 1;
-        self.peak = self.peak.max(self.size());
-        place
+        self.peak = self.peak.max(self.len());
+        id
     }
 
-    pub(crate) fn release(&mut self, place: usize, now: Seconds, machine: &Machine) {
-        self.paid.add(&self.vms[place].take().expect("the VM is held"), now, machine);
-        self.vacant.push(place);
+    pub(crate) fn release(&mut self, id: WorkerId, now: Instant, machine: &Machine) {
+        self.paid.add(&self.vms[id].take().expect("the VM is held"), now, machine);
+        self.vacant.push(id);
     }
 
     /// What has been paid for up to `now`, where the VMs still held are of this type.
-    pub(crate) fn paid(&self, now: Seconds, machine: &Machine) -> Paid {
+    pub(crate) fn paid(&self, now: Instant, machine: &Machine) -> Paid {
         let mut paid = self.paid;
         self.iter().for_each(|(_, vm)| paid.add(vm, now, machine));
         paid
@@ -102,7 +108,15 @@ impl Fleet {
 }
 
 impl Paid {
-    fn add(&mut self, vm: &Vm, now: Seconds, machine: &Machine) {
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            workers: self.workers + other.workers,
+            vcpus: self.vcpus + other.vcpus,
+            memory_gb: self.memory_gb + other.memory_gb,
+        }
+    }
+
+    fn add(&mut self, vm: &Vm, now: Instant, machine: &Machine) {
         let billed = (now - vm.billed_from).max(Seconds::ZERO).0;
         self.workers += billed;
         self.vcpus += billed * f64::from(machine.vcpus);
@@ -110,9 +124,11 @@ impl Paid {
     }
 
     /// As Dataflow meters it, with `metered` bytes through its shuffle, for a job that has run until `now`.
-    pub(crate) fn usage(&self, metered: Bytes, now: Seconds, job: &Job) -> Usage {
+    pub(crate) fn usage(&self, metered: Bytes, now: Instant, job: &Job) -> Usage {
         let (hour, disk) = (Seconds::HOUR.0, job.options.disk);
-        let disks = disk.count.map_or(self.workers, |count| f64::from(count) * (now - job.model.boot_time).0.max(0.0));
+        let disks = disk
+            .count
+            .map_or(self.workers, |count| f64::from(count) * (now.since_start() - job.model.boot_time).0.max(0.0));
         let metered = metered / Bytes::GIB;
         Usage {
             vcpu_hours: self.vcpus / hour,

@@ -1,0 +1,102 @@
+//! The way in: jobs are fused into stages, checked against the simulator's limits, and run.
+
+mod limits;
+mod verdict;
+
+use crate::batch::Batch;
+use crate::engine::{self, Engine, Finished, Running};
+use crate::ids::{Id, JobId};
+use crate::pipeline::Pipeline;
+use crate::pool::start_up;
+use crate::services::Services;
+use crate::streaming::{Exact, Fluid, Streaming};
+use crate::{Cause, Detail, Fault, Job, Mode, Refusal, Run, Scope, Seconds, Service};
+
+/// Runs the job. A job that fails is a [`Run`] like any other.
+pub fn simulate(job: &Job, detail: Detail) -> Result<Run, Refusal> {
+    Ok(simulate_together(std::slice::from_ref(job), detail)?.remove(0))
+}
+
+/// Runs the jobs on one clock, all submitted at once. Services of one name are shared, with the limits that the first
+/// job to name each gives it.
+pub fn simulate_together(jobs: &[Job], detail: Detail) -> Result<Vec<Run>, Refusal> {
+    let shared = sharing_services(jobs);
+    let pipelines = shared.iter().map(Pipeline::new).collect::<Result<Vec<_>, _>>()?;
+    shared.iter().zip(&pipelines).try_for_each(|(job, pipeline)| limits::check(job, pipeline))?;
+    let finished = run_once(&shared, &pipelines, detail, false);
+    let mut runs =
+        verdict::judge(finished, &shared, &pipelines, |jobs| run_once(jobs, &pipelines, Detail::NONE, false));
+    if runs.iter().any(|run| run.oom_kills > 0) {
+        let unlimited = run_once(&shared, &pipelines, Detail::NONE, true);
+        runs.iter_mut().zip(unlimited).for_each(|(run, unlimited)| note_memory_needed(run, unlimited.run));
+    }
+    for (run, job) in runs.iter_mut().zip(jobs) {
+        run.services.retain(|name, _| job.services.iter().any(|service| service.name == *name));
+    }
+    Ok(runs)
+}
+
+/// The jobs, each with the services of all.
+fn sharing_services(jobs: &[Job]) -> Vec<Job> {
+    let (mut services, mut jobs) = (Vec::<Service>::new(), jobs.to_vec());
+    for job in &mut jobs {
+        let mut place_of = |service: &Service| {
+            services.iter().position(|known| known.name == service.name).unwrap_or_else(|| {
+                services.push(service.clone());
+                services.len() - 1
+            })
+        };
+        let places: Vec<_> = job.services.iter().map(&mut place_of).collect();
+        job.steps.iter_mut().filter_map(|step| step.call.as_mut()).for_each(|call| call.service = places[call.service]);
+        for fault in &mut job.faults {
+            if let Fault::Outage { service, .. } = fault {
+                *service = places[*service];
+            }
+        }
+    }
+    jobs.iter_mut().for_each(|job| job.services.clone_from(&services));
+    jobs
+}
+
+fn run_once(jobs: &[Job], pipelines: &[Pipeline], detail: Detail, unlimited_memory: bool) -> Vec<Finished> {
+    let engines = JobId::zip(jobs.iter().zip(pipelines)).map(|(id, (job, pipeline))| -> Box<dyn Running> {
+        let plan = (id, job, pipeline);
+        if !job.is_streaming() {
+            return Box::new(Engine::new(plan, detail, unlimited_memory, Batch::new));
+        }
+        let bounded = bounded_time(job, pipeline);
+        match job.model.exact {
+            true => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Exact>::new(it, bounded))),
+            false => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Fluid>::new(it, bounded))),
+        }
+    });
+    engine::run(engines.collect(), Services::new(jobs))
+}
+
+/// How long a streaming job's first pool takes over its bounded stages, run as a batch job of their own.
+fn bounded_time(job: &Job, pipeline: &Pipeline) -> Seconds {
+    if !pipeline.stages.iter().any(|stage| stage.bounded) {
+        return Seconds::ZERO;
+    }
+    let mut batch = Job { mode: Mode::Batch { runs_per_day: None }, faults: Vec::new(), ..job.clone() };
+    (batch.options.autoscaling, batch.options.vertical_scaling, batch.options.threads) = (None, None, None);
+    batch.model.shutdown_time = Seconds::ZERO;
+    let finished = run_once(&[batch], std::slice::from_ref(pipeline), Detail::NONE, true);
+    (finished[0].run.duration - start_up(job)).max(Seconds::ZERO)
+}
+
+/// Says how much memory a run that had kills needed, from the same run with no limit on it.
+fn note_memory_needed(run: &mut Run, unlimited: Run) {
+    if run.oom_kills > 0 && unlimited.memory.needed > run.memory.needed {
+        (run.memory.needed, run.memory.parts) = (unlimited.memory.needed, unlimited.memory.parts);
+        if run.pools.len() > 1 {
+            run.memory.limit = unlimited.memory.limit;
+        }
+    }
+    let for_memory = |cause| matches!(cause, Cause::OutOfMemory | Cause::GcThrashing);
+    if let Some(failure) = run.failure.as_mut().filter(|failure| for_memory(failure.cause) && run.oom_kills > 0) {
+        failure.step =
+            run.memory.parts.iter().find(|part| part.scope != Scope::System).and_then(|part| part.step.clone());
+        failure.message += &format!("; a VM needs {} and dies at {}", run.memory.needed, run.memory.limit);
+    }
+}

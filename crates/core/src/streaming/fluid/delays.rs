@@ -1,0 +1,240 @@
+//! Finds what holds bundles up in one step: the services' delays, the wait in line for a thread, and the crowding on
+//! the VMs. Each is the least at which the flows fit what there is.
+
+use super::super::queue::amount;
+use super::super::queues::Queues;
+use super::flow::Flows;
+use crate::ids::{JobId, PoolId, StageId};
+use crate::math::{least_that_fits, root_near};
+use crate::pipeline::{Calls, Demand, Stage};
+use crate::services::Services;
+use crate::worker::{Load, Lock, Shape, Sharing, Spec};
+use crate::{Sdk, Seconds, ThreadTime};
+
+const TOLERANCE: f64 = 2e-3;
+/// The most crowding that is looked for, as a logarithm.
+const MOST_CROWDING: f64 = 40.0;
+
+/// A pool, as its mean VM.
+#[derive(Default)]
+pub(super) struct MeanVm {
+    pub pool: PoolId,
+    /// The workers that take work, and their speed after the share lost to GC.
+    pub workers: f64,
+    pub speed: f64,
+    pub gc: f64,
+    /// The caps on a VM's threads, in all and for each of several SDKs, and the wait in line that each makes.
+    pub caps: Vec<(Option<Sdk>, f64, Seconds)>,
+    pub crowding: f64,
+    /// The share of it that is in use.
+    pub load: f64,
+    /// The share of the VM taken by bundles that come at random, the chance that one finds it full, and the crowding
+    /// that comes of that.
+    pub random_load: f64,
+    /// The part of that whose queues are far from their caps.
+    pub unbounded_load: f64,
+    pub chance_full: f64,
+    pub random_crowding: f64,
+    /// For each second of CPU: the time on a vCPU, and queued for a vCPU, a lock and the disk or network.
+    pub time: ThreadTime,
+    /// In the whole pool, and the time for which a bundle has one.
+    pub busy_threads: f64,
+    pub mean_bundle: Seconds,
+    sharing: Sharing,
+}
+
+pub(super) struct Solver<'s, 'a, 'b> {
+    pub job: JobId,
+    pub queues: &'s Queues<'a>,
+    pub flows: &'s mut Flows,
+    pub services: &'s mut Services<'b>,
+    /// By stage: what its bundles ask for each second, and how many of them start together in the pool.
+    pub mixes: &'s mut [(Load, f64)],
+}
+
+impl MeanVm {
+    pub(super) fn new(spec: &Spec) -> Self {
+        let by_sdk = spec.job.sdks().into_iter().filter_map(|sdk| Some((Some(sdk), spec.shape.threads_of(sdk)?)));
+        let caps =
+            [(None, spec.shape.threads)].into_iter().chain(by_sdk.filter(|&(_, most)| most < spec.shape.threads));
+        Self {
+            pool: spec.pool,
+            caps: caps.map(|(sdk, most)| (sdk, most.into(), Seconds::ZERO)).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// In the whole pool.
+    pub(super) fn threads(&self) -> f64 {
+        self.caps[0].1 * self.workers
+    }
+
+    fn runs(&self, stage: &Stage, sdk: Option<Sdk>) -> bool {
+        stage.pool == self.pool && sdk.is_none_or(|sdk| sdk == stage.sdk)
+    }
+}
+
+impl Solver<'_, '_, '_> {
+    pub(super) fn solve(&mut self, vm: &mut MeanVm, shape: &Shape) {
+        root_near(vm.crowding.ln_1p(), (0.0, MOST_CROWDING), TOLERANCE, |log| {
+            vm.crowding = log.exp_m1();
+            self.fit_threads(vm, 0);
+            self.crowding(vm, shape).ln_1p() - log
+        });
+    }
+
+    /// Meets the caps from the `nth` on.
+    fn fit_threads(&mut self, vm: &mut MeanVm, nth: usize) {
+        let Some(&(sdk, cap, before)) = vm.caps.get(nth) else {
+            for (id, stage) in self.queues.streaming().filter(|(_, stage)| stage.pool == vm.pool) {
+                let line = vm.caps.iter().filter(|&&(sdk, ..)| vm.runs(stage, sdk)).map(|&(.., line)| line).sum();
+                self.flows.stages[id].delays = super::cost::Delays { crowding: vm.crowding, line };
+            }
+            return self.fit_services();
+        };
+        let longest = self.flows.queues.iter().map(|flow| flow.turn.thread).fold(Seconds(1e-3), Seconds::max);
+        least_that_fits(before.0, longest.0, TOLERANCE, |line| {
+            vm.caps[nth].2 = Seconds(line);
+            self.fit_threads(vm, nth + 1);
+            let own = self.queues.all.iter().zip(&self.flows.queues).filter(|(queue, _)| vm.runs(queue.stage, sdk));
+            own.map(|(_, flow)| flow.threads()).sum::<f64>() / (cap * vm.workers).max(1.0)
+        });
+    }
+
+    fn fit_services(&mut self) {
+        let (queues, flows) = (self.queues, &mut *self.flows);
+        let follow = |flows: &mut Flows, services: &Services| {
+            flows.costs.iter_mut().zip(&queues.all).for_each(|(cost, queue)| cost.throttle(queue, services));
+            flows.follow(queues);
+        };
+        follow(flows, self.services);
+        // One service's delay lowers the demand on another, so go round until none moves.
+        for _ in 0..(2 * self.services.ids().len()).saturating_sub(1) {
+            let before = self.services.delay_changes;
+            for service in self.services.ids() {
+                self.services.least_delay(self.job, service, |services, delay| {
+                    if services.delay(service) != delay {
+                        services.publish(service, delay, queues.job.sdk);
+                        follow(flows, services);
+                    }
+                    let mut total = Calls::default();
+                    queues
+                        .ids()
+                        .for_each(|id| total.add(&flows.calls(id, queues, service), flows.queues[id].bundles().0));
+                    total
+                });
+            }
+            if before == self.services.delay_changes {
+                break;
+            }
+        }
+    }
+
+    /// The crowding that these flows make. Bundles that are always there share the VM as its own model says. Those
+    /// that come at random also bunch, and queue for it before it is full.
+    fn crowding(&mut self, vm: &mut MeanVm, shape: &Shape) -> f64 {
+        let (queues, workers) = (self.queues, vm.workers.max(1.0));
+        let processes = Lock::of_processes(0, shape.processes_of(Sdk::Python).len().max(1) as u32);
+        let (mut of_vm, mut random, mut bunched, mut in_bunches, mut cpu) = (0.0, 0.0, 0.0, 0.0, 0.0);
+        vm.unbounded_load = 0.0;
+        vm.sharing.clear();
+        self.mixes.iter_mut().for_each(|(_, together)| *together = 1.0);
+        for (id, stage) in queues.streaming() {
+            let mut threads = 0.0;
+            self.mix(id, stage);
+            for it in queues.ids_of(id).filter(|_| stage.pool == vm.pool) {
+                let flow = &self.flows.queues[it];
+                let (load, fired) = (flow.bundles().over(flow.turn.of_vm) / workers, queues[it].fires());
+                let by_chance = if fired {
+                    0.0
+                } else {
+                    load * (1.0 - flow.fullness.powi(queues[it].limits.slots.min(32.0) as i32))
+                };
+                threads += flow.bundles().over(flow.turn.working) / workers;
+                let together = self.mixes[id].1 / workers;
+                let in_a_bunch = by_chance * (1.0 - 1.0 / together).max(0.0);
+                (of_vm, random, bunched, in_bunches) =
+                    (of_vm + load, random + by_chance, bunched + in_a_bunch, in_bunches + in_a_bunch * together);
+                vm.unbounded_load += by_chance * (1.0 - flow.fullness * flow.fullness);
+            }
+            if threads > 0.0 {
+                let load = &self.mixes[id].0;
+                cpu += load.mix.cpu.0 / vm.speed / workers;
+                load.join(&mut vm.sharing, threads, processes, vm.speed, shape);
+            }
+        }
+        (vm.load, vm.random_load, vm.chance_full, vm.random_crowding) = (of_vm, random, 0.0, 0.0);
+        if of_vm <= 0.0 {
+            return 0.0;
+        }
+        // Each class's times are for a second of the whole pool's flow.
+        let (contention, alone) = (vm.sharing.share(&shape.vcpus), 1.0 / shape.vcpus.alone());
+        let queued =
+            |time: fn(&crate::worker::Class) -> f64| vm.sharing.classes.iter().map(time).sum::<f64>() / workers;
+        let (lock_queue, link_queue) = (queued(|class| class.lock_queue), queued(|class| class.transfer_queue));
+        let steady = (cpu * (contention.stretch - alone) + lock_queue + link_queue).max(0.0) / of_vm;
+
+        // Where a lock or a link is fuller than the vCPUs, there are fewer servers to queue for.
+        let servers = shape.vcpus.narrowed(cpu / shape.vcpus.top() / of_vm);
+        let (open, chance_full) = servers.open(random, shape.threads.into());
+        // Bundles that start together crowd any other out while they are there, and leave it alone in between.
+        let stretch = match bunched > 0.0 && random < 1.0 {
+            true => {
+                let between = servers.open(random - bunched, shape.threads.into()).0.stretch;
+                let (there, crowd) = (bunched / (1.0 - random + bunched), (in_bunches / bunched + 1.0) / servers.top());
+                1.0 / ((1.0 - there) / between + there / (open.stretch + crowd))
+            }
+            false => open.stretch,
+        };
+        (vm.chance_full, vm.random_crowding) = (chance_full, (stretch - 1.0 / servers.alone()) * servers.top());
+        let crowding = steady.max(vm.random_crowding);
+        let occupancy = contention.occupancy.max(if servers == shape.vcpus { open.occupancy } else { 0.0 });
+        vm.time = ThreadTime {
+            cpu: Seconds(occupancy),
+            cpu_queue: Seconds(cpu * (contention.stretch - contention.occupancy) + (crowding - steady) * of_vm),
+            lock_queue: Seconds(lock_queue),
+            bandwidth_queue: Seconds(link_queue),
+            ..ThreadTime::default()
+        };
+        crowding
+    }
+
+    /// Sums what a stage's queues ask for each second, and tells the later stages how much it sends at once.
+    fn mix(&mut self, id: StageId, stage: &Stage) {
+        let (load, queues) = (&mut self.mixes[id].0, self.queues);
+        load.mix = Demand { visits: std::mem::take(&mut load.mix.visits), ..Demand::default() };
+        load.mix.visits.clear();
+        load.throttle.delay = Seconds::ZERO;
+        let (mut more, mut bundles, mut values, mut squares) = (0.0, 0.0, 0.0, 0.0);
+        for it in queues.ids_of(id).filter(|&it| self.flows.queues[it].rate.0 > 0.0) {
+            let (flow, cost) = (&self.flows.queues[it], &self.flows.costs[it]);
+            let times = flow.bundles().0 * flow.turn.attempts.work;
+            load.mix.add_work(&cost.demand, times);
+            load.throttle.delay += flow.turn.throttled * flow.bundles().0;
+            more += times * (flow.values - cost.values);
+            (bundles, values) = (bundles + flow.bundles().0, values + flow.bundles().0 * flow.values);
+            squares += flow.bundles().0 * flow.values * flow.values;
+        }
+        load.mix.add_work(&queues.of(id)[0].per_value, more);
+        for &(to, through) in stage.feeds.iter().filter(|_| bundles > 0.0 && values > 0.0) {
+            let sent = through.of(amount(stage, 1.0, squares / values));
+            let started = queues
+                .ids_of(to)
+                .map(|it| (sent * queues[it].share / self.flows.queues[it].size.max(1.0)).min(queues[it].limits.slots));
+            let started = if queues.of(to)[0].windows.is_some() { 1.0 } else { started.sum() };
+            self.mixes[to].1 = self.mixes[to].1.max(started);
+        }
+    }
+}
+
+impl Flows {
+    /// The calls of one bundle of a queue, with the attempts that fail.
+    pub(super) fn calls(&self, id: crate::ids::QueueId, queues: &Queues, service: usize) -> Calls {
+        let (flow, cost, mut calls) = (&self.queues[id], &self.costs[id], Calls { service, ..Calls::default() });
+        if let Some((at, each)) = cost.demand.calls_to(service).zip(queues[id].per_value.calls_to(service)) {
+            calls.add(at, flow.turn.attempts.work);
+            calls.add(each, flow.turn.attempts.work * (flow.values - cost.values));
+        }
+        calls
+    }
+}

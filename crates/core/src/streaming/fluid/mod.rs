@@ -1,0 +1,328 @@
+//! Streaming in the limit of many bundles: elements flow, and one event stands for all the bundles of a step. Steps are
+//! short while the queues' levels move, and long while they stand.
+
+mod cost;
+mod delays;
+mod flow;
+mod latency;
+mod occupancy;
+mod workers;
+
+use cost::Cost;
+use delays::{MeanVm, Solver};
+use flow::Flows;
+use latency::{Latencies, Step};
+use workers::Workers;
+
+use super::elements::Elements;
+use super::queues::Queues;
+use super::server::Server;
+use crate::engine::Cluster;
+use crate::ids::{Id, PoolId, QueueId};
+use crate::pool::{Loss, Pool, Supply};
+use crate::record::{Activity, Reading};
+use crate::services::{Callers, Services};
+use crate::units::{Instant, Rate};
+use crate::worker::{Bundle, Load, Loads, Occupancy, Spec, Thread, Worker};
+use crate::{Seconds, ThreadTime};
+
+const SHORTEST_STEP: Seconds = Seconds(0.02);
+const LONGEST_STEP: Seconds = Seconds(60.0);
+/// A step aims to move the elements in flight by this share, and is at most so many times as long as the last.
+const MOVE: f64 = 0.3;
+const GROWTH: f64 = 4.0;
+
+pub(crate) struct Fluid<'a> {
+    queues: Queues<'a>,
+    flows: Flows,
+    /// By pool.
+    vms: Vec<MeanVm>,
+    workers: Vec<Workers>,
+    /// By stage.
+    mixes: Vec<(Load, f64)>,
+    times: Vec<ThreadTime>,
+    inputs: Vec<Elements>,
+    latencies: Latencies,
+    occupancy: Vec<Occupancy>,
+    began: Instant,
+    next_span: Seconds,
+}
+
+impl Fluid<'_> {
+    fn count_workers(&mut self, pools: &[Pool], now: Instant) {
+        let mut changed = false;
+        for ((pool, workers), vm) in pools.iter().zip(&mut self.workers).zip(&mut self.vms) {
+            if workers.stale || workers.next_ready <= now {
+                let before = (vm.workers, vm.speed);
+                workers.count(pool, vm, &self.queues, &mut self.flows, now);
+                changed |= before != (vm.workers, vm.speed);
+            }
+        }
+        if self.queues.fit(self.vms.iter().map(|vm| vm.workers), pools) || changed {
+            self.flows.costs.iter_mut().for_each(|cost| cost.values = f64::NAN);
+        }
+    }
+
+    /// Works out each queue's cost afresh if its bundles have changed in size.
+    fn renew_costs(&mut self, pools: &[Pool], values: impl Fn(QueueId, &Self) -> f64) {
+        for id in self.queues.ids() {
+            let (queue, values) = (&self.queues[id], values(id, self));
+            if !self.flows.costs[id].is_for(values) {
+                let (speed, shape) = (self.vms[queue.stage.pool].speed, &pools[queue.stage.pool].spec().shape);
+                self.flows.costs[id] = Cost::new(queue, values, speed, shape, self.queues.job);
+            }
+        }
+    }
+
+    /// The values that a queue's next bundles are likely to have.
+    fn likely_values(id: QueueId, fluid: &Self) -> f64 {
+        let (queue, flow) = (&fluid.queues[id], &fluid.flows.queues[id]);
+        match (&queue.windows, queue.line.total()) {
+            (Some(_), total) if total.count > 0.0 => total.values / total.count,
+            (Some(_), _) => flow.values,
+            (None, _) if flow.waiting > 0.0 => flow.size.clamp(queue.limits.least, queue.limits.most),
+            (None, _) => queue.limits.least,
+        }
+    }
+
+    /// How long the next step may be for what windows have fired: a part of a new burst, or the rest of an old one.
+    fn span_for_bursts(&mut self, now: Instant) -> Seconds {
+        let (mut new, mut longest) = (None::<Seconds>, Seconds::ZERO);
+        for (id, queue) in QueueId::zip(&self.queues.all).filter(|(_, queue)| queue.fired.burst > 0.0) {
+            let (flow, left) = (&self.flows.queues[id], queue.line.total().count);
+            if queue.fired.at == now {
+                let turn = self.flows.costs[id].turn(Self::likely_values(id, self), Default::default());
+                let workers = self.vms[queue.stage.pool].workers.max(1.0);
+                let (of_pool, of_slots) =
+                    (turn.of_vm * left / workers, turn.key * (left / queue.limits.slots).max(1.0));
+                new = Some((new.unwrap_or_default() + of_pool).max(of_slots));
+                self.latencies.fired(queue.stage_id, &self.queues);
+            } else if flow.rate > flow.input {
+                longest = longest.max((flow.rate - flow.input).time_for(left));
+            }
+        }
+        new.map_or(if longest > Seconds::ZERO { longest * 1.02 } else { Seconds::INFINITY }, |burst| burst / 2.0)
+    }
+
+    /// Where each stage's threads spend a second.
+    fn book_times(&mut self) {
+        for (id, stage) in self.queues.streaming() {
+            let (vm, mix) = (&self.vms[stage.pool], &self.mixes[id].0);
+            let (mut working, mut time) = (Seconds::ZERO, ThreadTime::default());
+            for flow in self.queues.ids_of(id).map(|it| &self.flows.queues[it]) {
+                let (bundles, failures) = (flow.bundles().0, flow.bundles().0 * flow.turn.attempts.failures);
+                working += flow.turn.working * bundles;
+                time.retry_delay += self.queues.job.model.retry_delay * failures;
+                time.setup += (flow.turn.thread - flow.turn.working) * bundles;
+            }
+            time.setup = (time.setup - time.retry_delay).max(Seconds::ZERO);
+            (time.wait, time.throttled) = (mix.mix.wait.max(Seconds::ZERO).min(working), mix.throttle.delay);
+            let rest = (working - time.wait - time.throttled).max(Seconds::ZERO);
+            time.cpu = (vm.time.cpu * (mix.mix.cpu.0 / vm.speed)).max(Seconds::ZERO).min(rest);
+            time.gc = time.cpu * vm.gc;
+            let queued = (rest - time.cpu)
+                / (vm.time.cpu_queue + vm.time.lock_queue + vm.time.bandwidth_queue).max(Seconds(1e-30));
+            (time.lock_queue, time.bandwidth_queue) = (vm.time.lock_queue * queued, vm.time.bandwidth_queue * queued);
+            time.cpu_queue = (rest - time.cpu - time.lock_queue - time.bandwidth_queue).max(Seconds::ZERO);
+            self.times[id] = time;
+        }
+        for vm in &mut self.vms {
+            let own = self.queues.all.iter().zip(&self.flows.queues).filter(|(queue, _)| queue.stage.pool == vm.pool);
+            let (threads, bundles) =
+                own.fold((0.0, Rate(1e-30)), |sum, (_, flow)| (sum.0 + flow.threads(), sum.1 + flow.bundles()));
+            (vm.busy_threads, vm.mean_bundle) = (threads, bundles.time_for(threads));
+        }
+    }
+
+    /// Moves one step's elements down the stages.
+    fn pass(&mut self, from: Instant, to: Instant) {
+        let (span, duration) = (to - from, self.queues.job.duration());
+        self.inputs.fill(Elements::default());
+        for (stage, _) in self.queues.streaming() {
+            // Its times are sums, weighted by `count`.
+            let input = self.inputs[stage];
+            if input.count > 0.0 {
+                let mean = |sum: Instant| from + sum.since_start() / input.count;
+                self.queues.deliver(stage, Elements { from: mean(input.from), to: mean(input.to), ..input });
+            }
+            for id in self.queues.ids_of(stage) {
+                let flow = self.flows.queues[id];
+                let Some(elements) = self.queues[id].line.take(flow.rate.over(span)) else { continue };
+                let (bundles, cost, tally) =
+                    (elements.count / flow.size, &self.flows.costs[id], &mut self.queues.tally);
+                tally.metered += cost.demand.metered * bundles
+                    + self.queues.all[id].per_value.metered * (elements.values - cost.values * bundles);
+                tally.retries += flow.turn.attempts.failures * bundles;
+                tally.largest_bundle[stage] = tally.largest_bundle[stage].max(flow.values);
+                if bundles >= 0.5 {
+                    tally.counts[stage].longest =
+                        tally.counts[stage].longest.max(flow.turn.working / flow.turn.attempts.work);
+                }
+                let mut outputs = self.queues.process(id, elements, bundles).peekable();
+                if outputs.peek().is_none() {
+                    self.latencies.leave(id, elements, (from, to), &mut self.queues, duration);
+                }
+                for (later, sent) in outputs {
+                    let sum = &mut self.inputs[later];
+                    (sum.count, sum.values, sum.source) =
+                        (sum.count + sent.count, sum.values + sent.values, sum.source + sent.source);
+                    sum.from += (sent.from - from) * sent.count;
+                    sum.to += (sent.to - from) * sent.count;
+                    self.latencies.fed(later, id, sent.source, ((from - sent.from) + (to - sent.to)) / 2.0, to);
+                }
+            }
+        }
+    }
+
+    /// The source elements in flight, apart from those that windows have fired.
+    fn in_flight(&self) -> f64 {
+        self.queues.all.iter().filter(|queue| !queue.fires()).map(|queue| queue.line.total().source).sum()
+    }
+}
+
+impl<'a> Server<'a> for Fluid<'a> {
+    const NEAR_ENOUGH: f64 = 0.02;
+
+    fn new(queues: Queues<'a>, cluster: &mut Cluster) -> Self {
+        let stages = queues.stages.len();
+        Self {
+            flows: Flows::new(&queues),
+            vms: cluster.pools.iter().map(|pool| MeanVm::new(pool.spec())).collect(),
+            workers: cluster.pools.iter().map(|_| Workers::new()).collect(),
+            mixes: vec![Default::default(); stages],
+            times: vec![ThreadTime::default(); stages],
+            inputs: vec![Elements::default(); stages],
+            latencies: Latencies::new(&queues),
+            occupancy: Vec::new(),
+            began: queues.start,
+            next_span: SHORTEST_STEP,
+            queues,
+        }
+    }
+
+    fn queues(&self) -> &Queues<'a> {
+        &self.queues
+    }
+
+    fn queues_mut(&mut self) -> &mut Queues<'a> {
+        &mut self.queues
+    }
+
+    fn begin_step(
+        &mut self,
+        cluster: &mut Cluster,
+        services: &mut Services,
+        disturbed: bool,
+        now: Instant,
+        latest: Instant,
+    ) -> Instant {
+        if disturbed {
+            self.workers.iter_mut().for_each(|workers| workers.forget());
+            self.next_span = self.next_span.min(Seconds(1.0));
+        }
+        self.count_workers(&cluster.pools, now);
+        self.renew_costs(&cluster.pools, Self::likely_values);
+        let span = self.span_for_bursts(now).min(self.next_span).max(SHORTEST_STEP);
+        // What would be left is not worth a step of its own.
+        let ends = if now + span * 1.5 >= latest { latest } else { now + span };
+        self.queues.follow_traffic(now, ends);
+        self.renew_costs(&cluster.pools, Self::likely_values);
+        self.flows.span = ends - now;
+        services.advance(now);
+        let mut solver =
+            Solver { job: cluster.id, queues: &self.queues, flows: &mut self.flows, services, mixes: &mut self.mixes };
+        // Pools bear on each other through the queues between them.
+        for _ in 0..self.vms.len().min(3) {
+            self.vms.iter_mut().zip(cluster.pools.iter()).for_each(|(vm, pool)| solver.solve(vm, &pool.spec().shape));
+        }
+        self.vms.iter().for_each(|vm| self.flows.cap_threads(vm.pool, vm.threads(), &self.queues));
+        self.flows.settle(&self.queues);
+        self.book_times();
+        let callers =
+            self.queues.ids().flat_map(|id| self.flows.costs[id].demand.calls.iter().map(move |it| (id, it.service)));
+        let callers = callers.filter(|&(id, _)| self.flows.queues[id].rate > Rate::ZERO).map(|(id, service)| {
+            let (flow, calls) = (&self.flows.queues[id], self.flows.calls(id, &self.queues, service));
+            Callers { threads: flow.bundles().over(flow.turn.working), calls, round: flow.turn.working }
+        });
+        services.report(cluster.id, callers, now, &mut cluster.log);
+        self.latencies.observe(Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes });
+        self.renew_costs(&cluster.pools, |id, fluid| fluid.flows.queues[id].values);
+
+        for (id, pool) in PoolId::zip(cluster.pools.iter_mut()) {
+            let (step, vm) = ((&self.queues, &self.flows, &self.mixes[..]), (&self.vms[id], &pool.spec().shape));
+            occupancy::fullest(&mut self.occupancy, step, vm, self.workers[id].starting, ends - self.queues.start);
+            self.workers[id].occupy(pool, &self.occupancy, now);
+            for part in &self.occupancy {
+                let (busy, slots) = (
+                    self.times[part.stage].total().0,
+                    self.queues.of(part.stage).iter().map(|it| it.limits.slots).sum(),
+                );
+                let peak = (busy + 3.0 * busy.sqrt())
+                    .ceil()
+                    .min(f64::from(part.most_threads) * self.vms[id].workers)
+                    .min(slots);
+                let count = &mut self.queues.tally.counts[part.stage];
+                count.peak = count.peak.max(peak as u32);
+            }
+        }
+        self.began = now;
+        // New instances may be ready before the step would end.
+        self.workers.iter().map(|workers| workers.next_ready.max(now + SHORTEST_STEP)).fold(ends, Instant::min)
+    }
+
+    fn end_step(&mut self, cluster: &mut Cluster, now: Instant) {
+        let (from, before) = (std::mem::replace(&mut self.began, now), self.in_flight());
+        if now > from {
+            for source in 0..self.queues.sources.len() {
+                // The step may have ended early, so its mean rate would not do.
+                let rate =
+                    self.queues.sources[source].stream.traffic.mean(from - self.queues.start, now - self.queues.start);
+                self.queues.arrive(source, Rate(rate).over(now - from), from, now);
+            }
+            self.pass(from, now);
+            for (id, stage) in self.queues.streaming() {
+                cluster.pools[stage.pool].book(id, &self.times[id], now - from);
+            }
+            let after = self.in_flight();
+            let moved = (after - before).abs()
+                / (after.max(before) + self.queues.rate().over(SHORTEST_STEP)).max(f64::MIN_POSITIVE);
+            self.next_span =
+                ((now - from) * (MOVE / moved)).min(self.next_span.max(now - from) * GROWTH).min(LONGEST_STEP);
+        }
+        for (queue, flow) in self.queues.all.iter_mut().zip(&self.flows.queues) {
+            let level = queue.line.total().count;
+            (queue.waiting, queue.oldest) = ((level - flow.rate.over(flow.turn.key)).max(0.0), queue.line.oldest());
+            if level <= flow.input.over(flow.turn.key) {
+                queue.fired.burst = 0.0;
+            }
+        }
+    }
+
+    fn read(&self, reading: &mut Reading) {
+        let span = (reading.at - self.began).max(Seconds::ZERO);
+        self.times.iter().for_each(|time| reading.activity.add(Activity::of(time), span));
+        for source in &self.queues.sources {
+            let read = self.flows.queues[source.queue].rate;
+            reading.arrived += source.rate.over(span);
+            reading.activity.elements += read.over(span);
+            reading.backlog_elements += (source.rate - read).over(span);
+        }
+        reading.backlog_elements = reading.backlog_elements.max(0.0);
+        reading.backlog = self.queues.lag(self.began.min(reading.at));
+    }
+}
+
+/// No bundle of its own is ever on a thread.
+impl Supply for Fluid<'_> {
+    fn take(&mut self, _: &Worker, _: Option<usize>, _: &Spec, _: &Loads, _: Instant) -> Option<Bundle> {
+        None
+    }
+
+    fn finished(&mut self, _: &Thread, _: Instant) {}
+
+    fn failed(&mut self, _: Thread, _: Loss, _: Instant) {}
+
+    fn failed_together(&mut self, bundles: f64, _: Instant) {
+        self.queues.tally.retries += bundles;
+    }
+}
