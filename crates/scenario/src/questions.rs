@@ -1,7 +1,7 @@
 //! The tables that ask something of a scenario: target, sweep, plan, variants, uncertainty and calibration. Each is
 //! checked in full when it is asked for, so a command never trips over a table that it does not use.
 
-use dfsim_core::{Bytes, Seconds};
+use dfsim_core::{Bytes, Job, Seconds};
 use indexmap::IndexMap;
 
 use crate::error::{Checked, Origin};
@@ -20,11 +20,21 @@ pub struct Target {
     pub max_cost: Option<f64>,
     /// Of the 99th percentile.
     pub max_latency: Option<Seconds>,
+    /// As stated. [`Target::backlog_limit`] has the default.
+    pub max_backlog: Option<Seconds>,
+    pub max_recovery: Option<Seconds>,
     pub max_vcpus: Option<u32>,
     /// The share of memory kept free.
     pub memory_headroom: f64,
     /// The share of draws from `[uncertain]` that must meet the target.
     pub confidence: f64,
+}
+
+impl Target {
+    /// The furthest that its own traffic may leave a stream behind. A stated latency takes the usual limit's place.
+    pub fn backlog_limit(&self) -> Seconds {
+        self.max_backlog.unwrap_or(if self.max_latency.is_some() { Seconds::INFINITY } else { Job::USUAL_MAX_BACKLOG })
+    }
 }
 
 /// The 90% interval of a log-normal, in the number's base unit. `0 < low <= high`.
@@ -64,6 +74,8 @@ impl Scenario {
             deadline: table.time("deadline"),
             max_cost: table.number("max_cost"),
             max_latency: table.time("max_latency"),
+            max_backlog: table.time("max_backlog"),
+            max_recovery: table.time("max_recovery"),
             max_vcpus: table.count("max_vcpus"),
             memory_headroom: table.number("memory_headroom").unwrap_or(0.1),
             confidence: table.number("confidence").unwrap_or(0.95),

@@ -179,6 +179,9 @@ impl Scenario {
 
     /// Returns the paths that it gave a value.
     pub(crate) fn put(&mut self, path: &str, value: &Node) -> Checked<Vec<Path>> {
+        // Dataflow's switch `update` has the name of the list of updates.
+        let path =
+            if path == "update" && value.as_leaf().is_some_and(Value::is_bool) { "options.update" } else { path };
         let paths = self.resolve(path, &value.origin)?.put(&mut self.root, value)?;
         for given in &paths {
             if given.is(&["guessed"]) {

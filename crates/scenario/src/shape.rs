@@ -152,10 +152,10 @@ impl Table {
         })
     }
 
-    /// Whether the two keys belong to different forms.
+    /// Whether each key belongs to a form, and no form has both.
     pub(crate) fn excludes(&self, one: &str, other: &str) -> bool {
-        let form = |key| self.forms.iter().position(|form| form.contains(&key));
-        form(one).zip(form(other)).is_some_and(|(one, other)| one != other)
+        let share_a_form = |keys: &[&str]| self.forms.iter().any(|form| keys.iter().all(|key| form.contains(key)));
+        share_a_form(&[one]) && share_a_form(&[other]) && !share_a_form(&[one, other])
     }
 
     pub(crate) fn check(&self, node: &Node, name: &str) -> Checked<Node> {

@@ -8,6 +8,7 @@ use crate::node::Node;
 use crate::path::StepIndex;
 
 /// Steps are known by their place in the file.
+#[derive(Default)]
 pub(super) struct Graph {
     inputs: Vec<Vec<usize>>,
     sides: Vec<Vec<usize>>,
@@ -16,6 +17,7 @@ pub(super) struct Graph {
     /// Each step's place in `order`.
     ranks: Vec<usize>,
     side_only: Vec<bool>,
+    unbounded: Vec<bool>,
 }
 
 impl Graph {
@@ -34,9 +36,10 @@ impl Graph {
             sides.push(step.list("side_inputs").iter().map(from).collect::<Checked<_>>()?);
             reads += usize::from(is_read(step));
         }
-        let mut graph = Self { inputs, sides, order: Vec::new(), ranks: Vec::new(), side_only: Vec::new() };
+        let mut graph = Self { inputs, sides, ..Self::default() };
         graph.sort(steps)?;
         graph.mark_side_only();
+        graph.mark_unbounded(steps);
         Ok(graph)
     }
 
@@ -52,6 +55,11 @@ impl Graph {
     /// Whether all that the step makes ends up in side inputs.
     pub(super) fn is_side_only(&self, place: usize) -> bool {
         self.side_only[place]
+    }
+
+    /// Whether a read with a `rate` lies behind the step's main input.
+    pub(super) fn is_unbounded(&self, place: usize) -> bool {
+        self.unbounded[place]
     }
 
     fn before(&self, place: usize) -> impl Iterator<Item = usize> {
@@ -109,6 +117,13 @@ impl Graph {
             self.inputs[place].iter().for_each(|&input| feeds_main[input] |= !side_only);
             self.before(place).for_each(|earlier| is_read_at_all[earlier] = true);
             self.side_only[place] = side_only;
+        }
+    }
+
+    fn mark_unbounded(&mut self, steps: &[Node]) {
+        self.unbounded = steps.iter().map(|step| step.get("rate").is_some()).collect();
+        for &place in &self.order {
+            self.unbounded[place] |= self.inputs[place].iter().any(|&input| self.unbounded[input]);
         }
     }
 }

@@ -1,7 +1,9 @@
 //! From a scenario's values to a job: the checks that look at more than one value, and every default.
 
 mod graph;
+mod panes;
 mod read;
+mod schedule;
 mod services;
 mod step;
 
@@ -73,9 +75,11 @@ pub(crate) fn job(scenario: &Scenario, notes: &mut Notes) -> Checked<Built> {
         seed: table.get("seed").map_or(0, seed),
         measured_speed: measured_speed(root, &resolved.machine, notes)?,
         prices: prices::prices(root, &resolved, streaming, notes),
+        faults: schedule::faults(root, &services, mode, notes)?,
+        updates: schedule::updates(root, &resolved.options, mode, notes)?,
+        max_backlog: scenario.target().backlog_limit(),
         options: resolved.options,
         steps,
-        faults: services::faults(root, &services, mode, notes)?,
         services,
         model: model(root.table("model"), sdk),
     };
@@ -123,10 +127,12 @@ fn is_streaming(root: &Node) -> Checked<bool> {
 }
 
 fn mode(root: &Node, streaming: bool, steps: &[dfsim_core::Step], notes: &mut Notes) -> Checked<Mode> {
-    const ONE_MODE: [(&str, &str, bool); 4] = [
+    const ONE_MODE: [(&str, &str, bool); 6] = [
         ("job", "duration", true),
         ("job", "runs_per_day", false),
         ("target", "max_latency", true),
+        ("target", "max_backlog", true),
+        ("target", "max_recovery", true),
         ("target", "deadline", false),
     ];
     for (table, key, for_streaming) in ONE_MODE {
@@ -144,20 +150,16 @@ fn mode(root: &Node, streaming: bool, steps: &[dfsim_core::Step], notes: &mut No
     let streams =
         || steps.iter().filter_map(|step| if let Kind::Stream(stream) = &step.kind { Some(stream) } else { None });
     let whole = streams().map(|stream| read::length(&stream.traffic)).fold(Seconds::HOUR, Seconds::max);
-    // A fault tells nothing unless there is time to recover from it.
-    let ends = root.list("fault").iter().map(|fault| ["at", "for"].into_iter().filter_map(|key| fault.time(key)).sum());
-    let whole = ends.filter(|end: &Seconds| *end >= whole).map(|end| end + Seconds::HOUR).fold(whole, Seconds::max);
+    // A fault or an update tells nothing unless there is time to see what follows it.
+    let whole =
+        schedule::ends(root).filter(|end| *end >= whole).map(|end| end + Seconds::HOUR).fold(whole, Seconds::max);
     // Long enough that the first window, in which nothing fires, is a small part of the run.
     let whole = whole.max(dfsim_core::Step::window_wait(steps) * 10.0);
     let duration = table.time("duration").unwrap_or(whole.min(crate::format::MAX_TIME));
     if let Some(start) = streams().map(|stream| read::start(&stream.traffic)).find(|&start| start >= duration) {
         notes.warn(format!("some traffic starts at {start}, after the {duration} that are simulated"));
     }
-    let unwindowed =
-        |kind: &Kind| matches!(kind, Kind::GroupByKey { window: None, .. } | Kind::Combine { window: None, .. });
-    for name in steps.iter().filter(|step| unwindowed(&step.kind)).map(|step| &step.name) {
-        notes.warn(format!("step \"{name}\" has no `window`, so on a stream each key is taken to fire once a second"));
-    }
+    panes::warn(steps, notes);
     Ok(Mode::Streaming { duration })
 }
 
@@ -229,6 +231,9 @@ pub(crate) fn default_of(path: &Path, job: &Job) -> Option<f64> {
         ["step", "cpu", "cv"] => step?.cpu.cv?,
         ["step", "wait", "cv"] => step?.wait.cv?,
         ["step", "memory" | "setup" | "bundle_time" | "batch_cpu" | "failure_rate" | "backlog", ..] => 0.0,
+        ["step", "allowed_lateness"] | ["step", "late", "share"] => 0.0,
+        ["step", "state", "lifetime"] => step?.state?.lifetime.0,
+        ["target", "max_backlog"] if job.is_streaming() => job.max_backlog.0,
         ["service", _, "latency" | "latency_per_element"] | ["job", "seed"] => 0.0,
         _ => return None,
     })

@@ -2,13 +2,14 @@
 
 use dfsim_core::{Files, Kind, Seconds, Source, Stream, Traffic};
 
+use super::panes;
 use crate::error::Checked;
 use crate::format::{MAX_ELEMENTS, MAX_RATE};
 use crate::node::Node;
 use crate::source;
 
 const BOUNDED: &[&str] = &["files", "format", "initial_splits", "span", "splittable", "reports_progress"];
-const UNBOUNDED: &[&str] = &["partitions", "backlog"];
+const UNBOUNDED: &[&str] = &["partitions", "backlog", "late"];
 
 /// `scale` is `job.scale`, where it applies to this read.
 pub(super) fn kind(node: &Node, scale: Option<&Node>, streaming: bool, files: &source::Source) -> Checked<Kind> {
@@ -33,7 +34,8 @@ pub(super) fn kind(node: &Node, scale: Option<&Node>, streaming: bool, files: &s
     if let Some(rate) = rate {
         let traffic = traffic(rate, files, &|rate| within(rate, MAX_RATE, "elements a second"))?;
         let backlog = within(node.number("backlog").unwrap_or(0.0), MAX_ELEMENTS, "elements")?.round();
-        return Ok(Kind::Stream(Stream { traffic, partitions: node.nonzero("partitions"), backlog }));
+        let late = node.get("late").map(panes::late).transpose()?.filter(|late| late.share > 0.0);
+        return Ok(Kind::Stream(Stream { traffic, partitions: node.nonzero("partitions"), backlog, late }));
     }
     let stated = match node.number("bytes") {
         Some(_) if size.as_number() == 0.0 => {

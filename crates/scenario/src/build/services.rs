@@ -1,8 +1,8 @@
-//! Outside services, with the presets of `data/services.toml`, and faults.
+//! Outside services, with the presets of `data/services.toml`.
 
 use std::sync::LazyLock;
 
-use dfsim_core::{Backoff, BytesPerSecond, Fault, Mode, Seconds, Service};
+use dfsim_core::{Backoff, BytesPerSecond, Seconds, Service};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -98,26 +98,4 @@ pub(super) fn find(name: &Node, services: &[Service]) -> Checked<usize> {
         let problem = Problem::unknown("service", wanted, services.iter().map(|service| service.name.as_str()));
         problem.or_help(&format!("describe it in a [service.{wanted}] table")).at(&name.origin)
     })
-}
-
-pub(super) fn faults(root: &Node, services: &[Service], mode: Mode, notes: &mut Notes) -> Checked<Vec<Fault>> {
-    let fault = |node: &Node| {
-        let at = Seconds(node.need("at", "\"20 min\"")?.as_number());
-        if let Mode::Streaming { duration } = mode
-            && at >= duration
-        {
-            notes.warn(format!("the fault at {at} never happens: only {duration} are simulated. Raise `job.duration`"));
-        }
-        match (node.count("workers"), node.get("service")) {
-            (Some(workers), _) => Ok(Fault::LostWorkers { at, workers }),
-            (_, Some(name)) => {
-                let lasts = Seconds(node.need("for", "\"10 min\"")?.as_number());
-                Ok(Fault::Outage { at, service: find(name, services)?, lasts })
-            }
-            _ => Err(node
-                .problem("the fault does not say what goes wrong")
-                .help("add `workers = 2`, or a `service` and `for`")),
-        }
-    };
-    root.list("fault").iter().map(fault).collect()
 }

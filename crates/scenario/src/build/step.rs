@@ -2,11 +2,11 @@
 
 use dfsim_core::{
     Batch, Call, Cost, Emits, Keys, Kind, LoadedFiles, Memory, ResourceHints, Sdk, Seconds, Service, SideInput,
-    SlowElements, Step, View, Window,
+    SlowElements, State, Step, View, Window,
 };
 
 use super::graph::Graph;
-use super::{Notes, read, services};
+use super::{Notes, panes, read, services};
 use crate::Scenario;
 use crate::error::Checked;
 use crate::format::{self, MAX_SLOW_ELEMENTS};
@@ -39,6 +39,7 @@ impl Builder<'_> {
     fn as_written(&self, place: usize, node: &Node, notes: &mut Notes) -> Checked<Step> {
         let kind = node.text("kind").unwrap_or("map");
         check_keys(node, kind)?;
+        self.check_stream_keys(place, node)?;
         let inputs = self.graph.inputs(place);
         let mut step = Step::new(node.table("name").as_text(), self.kind(kind, place, node, inputs.len())?, inputs);
         step.cpu = cost(node.table("cpu"))?;
@@ -58,6 +59,8 @@ impl Builder<'_> {
         step.loads = node.get("loads").map(loads).transpose()?;
         step.reshuffle_after = node.switch("reshuffle_after") == Some(true);
         step.sdk = node.text("sdk").map(super::sdk).filter(|&sdk| sdk != self.sdk);
+        step.triggering = panes::triggering(node)?;
+        step.state = state(node)?;
         let hints = node.table("resource_hints");
         step.hints = ResourceHints {
             min_ram: hints.size("min_ram").unwrap_or_default(),
@@ -71,6 +74,20 @@ impl Builder<'_> {
             notes.warn("`gil` and `model_copies` are Python's, and are ignored in steps of other SDKs");
         }
         Ok(step)
+    }
+
+    fn check_stream_keys(&self, place: usize, node: &Node) -> Checked<()> {
+        let why = match (self.streaming, self.graph.is_unbounded(place)) {
+            _ if !is_enabled(node) => return Ok(()),
+            (true, true) => return Ok(()),
+            (true, false) => "steps on a stream, and no read with a `rate` feeds this one",
+            (false, _) => "streaming jobs, and this is a batch job",
+        };
+        match node.entries().find(|(key, _)| matches!(*key, "trigger" | "accumulating" | "allowed_lateness" | "state"))
+        {
+            Some((key, value)) => Err(value.key_problem(format!("`{key}` is for {why}")).help("take it out")),
+            None => Ok(()),
+        }
     }
 
     fn kind(&self, kind: &str, place: usize, node: &Node, inputs: usize) -> Checked<Kind> {
@@ -137,7 +154,7 @@ fn check_keys(node: &Node, kind: &str) -> Checked<()> {
 }
 
 /// Refuses any of `keys`, for they mean nothing without `missing`.
-fn needs(node: &Node, keys: &[&str], missing: &str) -> Checked<()> {
+pub(super) fn needs(node: &Node, keys: &[&str], missing: &str) -> Checked<()> {
     match keys.iter().find_map(|key| Some((key, node.get(key)?))) {
         Some((key, value)) => {
             Err(value.key_problem(format!("`{key}` needs `{missing}`")).help("add that, or take this out"))
@@ -182,6 +199,14 @@ fn memory(node: &Node) -> Memory {
         per_output: size("per_output"),
         per_batched: size("per_batched"),
     }
+}
+
+fn state(step: &Node) -> Checked<Option<State>> {
+    let Some(node) = step.get("keys").and(step.get("state")) else {
+        return needs(step, &["state"], "keys").map(|()| None);
+    };
+    let size = dfsim_core::Bytes(node.need("size", "\"100 B\"")?.as_number());
+    Ok(Some(State { size, lifetime: node.time("lifetime").unwrap_or(Seconds::INFINITY) }))
 }
 
 fn slow_elements(list: &Node) -> Checked<Vec<SlowElements>> {

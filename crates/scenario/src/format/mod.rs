@@ -31,6 +31,7 @@ pub(crate) static FORMAT: LazyLock<Shape> = LazyLock::new(|| {
         key("step", list(step::shape()), "The pipeline's steps"),
         key("service", named(service()), "Outside systems that steps call, by name"),
         key("fault", list(fault()), "Things that go wrong during the run"),
+        key("update", list(update()), "Streaming: in-flight changes of the autoscaler's options"),
         key("model", model(), "Constants that Google does not publish, and switches for what-ifs"),
         key("prices", prices(), "Overrides of the list prices, in USD, and discounts"),
         key("target", target(), "What the job must achieve"),
@@ -55,7 +56,7 @@ fn job() -> Shape {
         key(
             "duration",
             time_from(1.0),
-            "Streaming: how long to simulate; when absent, 1 h or enough for the traffic and faults",
+            "Streaming: how long to simulate; when absent, 1 h or enough for the traffic, faults and updates",
         ),
         key("runs_per_day", number(0.0, 1e6), "Batch: for the monthly cost"),
     ])
@@ -95,9 +96,23 @@ fn fault() -> Shape {
         key("at", time(), "Since submission; in streaming, since the traffic began"),
         key("workers", count(1.0, MAX_WORKERS), "Workers that are lost"),
         key("service", Shape::Text, "The service that goes down"),
-        key("for", time(), "How long the service stays down"),
+        key("job", choice(&["down"]), "The job itself goes down, and processes nothing"),
+        key("for", time(), "How long the service or the job stays down"),
     ];
-    Shape::Table(Table { keys, forms: &[&["workers"], &["service", "for"]], ..Table::default() })
+    Shape::Table(Table { keys, forms: &[&["workers"], &["service", "for"], &["job", "for"]], ..Table::default() })
+}
+
+fn update() -> Shape {
+    table(vec![
+        key("at", time(), "Since the traffic began"),
+        key("min_num_workers", count(1.0, MAX_WORKERS), "The autoscaler's floor from then on"),
+        key("max_num_workers", count(1.0, MAX_WORKERS), "The autoscaler's ceiling from then on"),
+        key("worker_utilization_hint", utilization_hint(), "The autoscaler's target CPU from then on"),
+    ])
+}
+
+pub(crate) fn utilization_hint() -> Shape {
+    number(0.1, 0.9)
 }
 
 fn model() -> Shape {
@@ -137,6 +152,12 @@ fn target() -> Shape {
         key("deadline", time_from(1.0), "Batch: the longest that a run may take"),
         key("max_cost", number(0.0, 1e15), "USD a run; in streaming, an hour"),
         key("max_latency", time_from(1e-6), "Streaming: the highest 99th percentile"),
+        key(
+            "max_backlog",
+            time_from(1.0),
+            "Streaming: the furthest that its own traffic may leave it behind; 15 min with neither this nor `max_latency`",
+        ),
+        key("max_recovery", time_from(1.0), "Streaming: the longest that it may take to catch up after a fault"),
         key("max_vcpus", count(1.0, 1e9), "The project's quota"),
         key("memory_headroom", number(0.0, 0.99), "The share of memory kept free; 0.1 when absent"),
         key("confidence", share(), "With [uncertain]: the share of draws that must meet it; 0.95 when absent"),

@@ -18,7 +18,6 @@ pub(super) fn shape() -> Shape {
     let only = |kinds, keys: Vec<Key>| keys.into_iter().map(move |key| Key { kinds, ..key });
     let input = key("input", list(Shape::Text), "The step or steps that it reads; the one above when absent");
     let keyed = key("keys", keys(), "How values fall on keys. On a map, it makes the step stateful");
-    let window = key("window", window(), "Fixed, sliding or session windows");
     let sharded = key("sharded", Shape::Switch, "Whether the runner may divide a key");
     let buffering = key("max_buffering", time(), "Streaming: a batch goes on after this long, full or not");
     let shards = key("shards", count(0.0, 1e9), "A fixed number of outputs, which caps parallelism; 0 for none");
@@ -26,7 +25,8 @@ pub(super) fn shape() -> Shape {
         .chain(only(&KINDS[1..], vec![input]))
         .chain(only(&["read"], read()))
         .chain(only(&["map", "group_by_key", "combine", "group_into_batches"], vec![keyed]))
-        .chain(only(&["group_by_key", "combine"], vec![window]))
+        .chain(only(&["map"], vec![key("state", state(), "Streaming, with `keys`: what is held for each live key")]))
+        .chain(only(&["group_by_key", "combine"], windowing()))
         .chain(only(&["group_by_key"], group_by_key()))
         .chain(only(&["combine"], combine()))
         .chain(only(&["group_into_batches"], vec![sharded, buffering]))
@@ -86,6 +86,10 @@ fn common() -> Vec<Key> {
 
 fn read() -> Vec<Key> {
     let formats = ["text", "avro", "parquet", "snappy", "gzip", "bzip2", "zstd"];
+    let late = vec![
+        key("share", share(), "The share of the elements that are late"),
+        key("by", time_from(1e-3), "How far behind the watermark they are"),
+    ];
     vec![
         key("elements", count(0.0, MAX_ELEMENTS), "How many there are"),
         key("bytes", scaled(Unit::Size, 0.0, 1e21), "Their uncompressed size, in place of `elements`"),
@@ -98,6 +102,29 @@ fn read() -> Vec<Key> {
         key("rate", traffic(), "Streaming: a rate, a list of steps, a wave, or a CSV file"),
         key("partitions", count(0.0, 1e9), "Streaming: Kafka-style partitions; no limit when absent or 0"),
         key("backlog", count(0.0, MAX_ELEMENTS), "Streaming: elements waiting at the start"),
+        key("late", table(late), "Streaming: data behind the watermark"),
+    ]
+}
+
+fn state() -> Shape {
+    let keys = vec![
+        key("size", size(), "For each live key"),
+        key("lifetime", time_from(1e-3), "From a key's first element until a timer clears it; for ever when absent"),
+    ];
+    short(keys, kept())
+}
+
+fn windowing() -> Vec<Key> {
+    let keys = vec![
+        key("every", time_from(1e-3), "A pane this often, for each key that has new values"),
+        key("count", count(1.0, MAX_ELEMENTS), "A pane whenever a key has this many new values"),
+    ];
+    let trigger = Shape::Table(Table { keys, forms: &[&["every"], &["count"]], ..Table::default() });
+    vec![
+        key("window", window(), "Fixed, sliding or session windows"),
+        key("trigger", trigger, "Streaming: early panes; with no `window`, the only ones"),
+        key("accumulating", Shape::Switch, "Streaming: whether each pane holds all of its window's values so far"),
+        key("allowed_lateness", time(), "Streaming: how long a closed window's state stays for late data"),
     ]
 }
 

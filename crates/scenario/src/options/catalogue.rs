@@ -39,7 +39,11 @@ fn modelled() -> Vec<Key> {
         key("dataflow_service_options", Shape::Words, "Dataflow service options"),
         key("resource_hints", Shape::Words, "Hints for the whole pipeline, such as min_ram=16GB"),
         key("min_num_workers", count(0.0, MAX_WORKERS), "Service option: the autoscaler's floor"),
-        key("worker_utilization_hint", number(0.1, 0.9), "Service option: the streaming autoscaler's target CPU"),
+        key(
+            "worker_utilization_hint",
+            crate::format::utilization_hint(),
+            "Service option: the streaming autoscaler's target CPU",
+        ),
         key(
             "max_workflow_runtime_walltime_seconds",
             count(1.0, MAX_TIME.0),

@@ -15,6 +15,7 @@ pub(crate) use features::drop_other_spellings;
 pub use features::is_known as is_known_experiment;
 pub(crate) use flags::{flags, launch_flags};
 pub(crate) use paste::paste;
+pub(crate) use pool::warn_of_quota;
 
 use dfsim_core::{Bytes, CacheSize, Options, Sdk, Seconds};
 

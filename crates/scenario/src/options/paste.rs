@@ -110,7 +110,9 @@ impl Flag {
             (None, Shape::Anything) => Node::leaf(true, &origin),
             (None, _) => return Err(Problem::new(format!("`--{}` needs a value", self.name), origin)),
         };
-        let (Shape::Words, false) = (shape, value.as_text().is_empty()) else { return scenario.put(name, &value) };
+        let (Shape::Words, false) = (shape, value.as_text().is_empty()) else {
+            return scenario.put(&format!("options.{name}"), &value);
+        };
         // Entries add up, and override the scenario's own. Two pasted ones that contradict are left to be refused.
         let added = shape.check(&value, name)?;
         let stays = |entry: &Node| {

@@ -64,10 +64,7 @@ impl Launch<'_> {
             autoscaling.backlog_threshold = tier.unwrap_or(autoscaling.backlog_threshold);
         }
         self.check_disks(&pool)?;
-        let most = pool.autoscaling.map_or(pool.workers, |autoscaling| autoscaling.max_workers);
-        if most > WORKER_QUOTA {
-            notes.warn(format!("{most} workers are more than Dataflow's default quota of 4,000 a job"));
-        }
+        warn_of_quota(pool.autoscaling.map_or(pool.workers, |autoscaling| autoscaling.max_workers), notes);
         Ok(pool)
     }
 
@@ -130,5 +127,11 @@ impl Launch<'_> {
         Err(node
             .problem(format!("without Streaming Engine, {fault}"))
             .help("change the pool, or set `enable_streaming_engine = true`"))
+    }
+}
+
+pub(crate) fn warn_of_quota(workers: u32, notes: &mut Notes) {
+    if workers > WORKER_QUOTA {
+        notes.warn(format!("{workers} workers are more than Dataflow's default quota of 4,000 a job"));
     }
 }

@@ -65,6 +65,8 @@ fn every_key_of_a_step_reaches_the_job() {
         reshuffle_after: true,
         sdk: Some(Sdk::Python),
         hints: ResourceHints { min_ram: Bytes(15e9), cpu_count: 4 },
+        triggering: Triggering::default(),
+        state: None,
     };
     assert_eq!(batch(text).job().unwrap().steps[1], expected);
 }

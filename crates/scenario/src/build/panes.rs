@@ -1,0 +1,59 @@
+//! When a grouping on a stream fires, and the late data that it meets.
+
+use dfsim_core::{Kind, Late, Seconds, Step, Stream, Trigger, Triggering};
+
+use super::Notes;
+use super::step::needs;
+use crate::error::Checked;
+use crate::node::Node;
+
+pub(super) fn triggering(step: &Node) -> Checked<Triggering> {
+    if step.get("window").is_none() {
+        needs(step, &["allowed_lateness"], "window")?;
+    }
+    Ok(Triggering {
+        early: step.get("trigger").map(trigger).transpose()?,
+        accumulating: step.switch("accumulating") == Some(true),
+        allowed_lateness: step.time("allowed_lateness").unwrap_or_default(),
+    })
+}
+
+fn trigger(node: &Node) -> Checked<Trigger> {
+    node.time("every").map(Trigger::Every).or(node.number("count").map(Trigger::Count)).ok_or_else(|| {
+        node.problem("the trigger does not say when it fires").help("write { every = \"10 s\" } or { count = 1000 }")
+    })
+}
+
+pub(super) fn late(node: &Node) -> Checked<Late> {
+    Ok(Late { share: node.need("share", "0.01")?.as_number(), by: Seconds(node.need("by", "\"5 min\"")?.as_number()) })
+}
+
+/// Of what is missing, and of what is stated to no effect.
+pub(super) fn warn(steps: &[Step], notes: &mut Notes) {
+    let mut feeds_a_window = vec![false; steps.len()];
+    for (index, step) in steps.iter().enumerate().rev() {
+        if feeds_a_window[index] || is_windowed(step) {
+            step.inputs.iter().for_each(|&input| feeds_a_window[input] = true);
+        }
+    }
+    for (step, feeds_a_window) in steps.iter().zip(feeds_a_window) {
+        let Triggering { early, accumulating, allowed_lateness } = step.triggering;
+        let warning = match step.kind {
+            Kind::Stream(Stream { late: Some(_), .. }) if !feeds_a_window => {
+                "has `late` data, which changes nothing: no step after it has a `window`"
+            }
+            Kind::GroupByKey { window: None, .. } | Kind::Combine { window: None, .. } if early.is_none() => {
+                "has no `window`, so on a stream each key is taken to fire once a second. Add one, or a `trigger`"
+            }
+            _ if accumulating && early.is_none() && allowed_lateness == Seconds::ZERO => {
+                "fires once a window, so `accumulating` changes nothing. Add a `trigger` or `allowed_lateness`"
+            }
+            _ => continue,
+        };
+        notes.warn(format!("step \"{}\" {warning}", step.name));
+    }
+}
+
+fn is_windowed(step: &Step) -> bool {
+    matches!(step.kind, Kind::GroupByKey { window: Some(_), .. } | Kind::Combine { window: Some(_), .. })
+}

@@ -1,0 +1,88 @@
+//! What happens at a set time: faults, and in-flight updates.
+
+use dfsim_core::{Fault, Mode, Options, Seconds, Service, Update};
+
+use super::{Notes, services};
+use crate::error::Checked;
+use crate::node::Node;
+use crate::options::warn_of_quota;
+
+/// When each fault and update is over.
+pub(super) fn ends(root: &Node) -> impl Iterator<Item = Seconds> {
+    let entries = root.list("fault").iter().chain(root.list("update"));
+    entries.map(|entry| ["at", "for"].into_iter().filter_map(|key| entry.time(key)).sum())
+}
+
+pub(super) fn faults(root: &Node, services: &[Service], mode: Mode, notes: &mut Notes) -> Checked<Vec<Fault>> {
+    if root.table("target").get("max_recovery").is_some() && root.list("fault").is_empty() {
+        notes.warn("`max_recovery` tests nothing without a fault. Add a [[fault]], such as `job = \"down\"`");
+    }
+    let fault = |node: &Node| {
+        let at = start(node, "fault", mode, notes)?;
+        let lasts = || node.need("for", "\"10 min\"").map(|lasts| Seconds(lasts.as_number()));
+        match (node.count("workers"), node.get("service"), node.get("job")) {
+            (Some(workers), ..) => Ok(Fault::LostWorkers { at, workers }),
+            (_, Some(name), _) => Ok(Fault::Outage { at, lasts: lasts()?, service: services::find(name, services)? }),
+            (.., Some(_)) => Ok(Fault::JobDown { at, lasts: lasts()? }),
+            _ => Err(node
+                .problem("the fault does not say what goes wrong")
+                .help("add `workers = 2`, a `service` and `for`, or `job = \"down\"` and `for`")),
+        }
+    };
+    root.list("fault").iter().map(fault).collect()
+}
+
+/// In order of time.
+pub(super) fn updates(root: &Node, options: &Options, mode: Mode, notes: &mut Notes) -> Checked<Vec<Update>> {
+    let Some(first) = root.list("update").first() else { return Ok(Vec::new()) };
+    if let Mode::Batch { .. } = mode {
+        return Err(first.problem("[[update]] is for streaming jobs, and this is a batch job").help("take it out"));
+    }
+    if !options.service_shuffle {
+        let problem = first.problem("Dataflow takes an in-flight [[update]] only with Streaming Engine");
+        return Err(problem.help("set `enable_streaming_engine = true`, or take the update out"));
+    }
+    let read = |node| Ok((update(node, mode, notes)?, node));
+    let mut updates = root.list("update").iter().map(read).collect::<Checked<Vec<_>>>()?;
+    updates.sort_by(|a, b| a.0.at.0.total_cmp(&b.0.at.0));
+    // Not an error, so that one file can be set beside a fixed pool.
+    let Some(limits) = options.autoscaling else {
+        notes.warn("[[update]] changes nothing on a pool that does not autoscale");
+        return Ok(Vec::new());
+    };
+    let (mut min, mut max) = (limits.min_workers, limits.max_workers);
+    for (update, node) in &updates {
+        (min, max) = (update.min_workers.unwrap_or(min), update.max_workers.unwrap_or(max));
+        if min > max {
+            let changed = node.get("min_num_workers").unwrap_or(node.table("max_num_workers"));
+            let message =
+                format!("after the update at {}, min_num_workers ({min}) is above max_num_workers ({max})", update.at);
+            return Err(changed.problem(message).help("lower the one or raise the other"));
+        }
+        warn_of_quota(update.max_workers.unwrap_or(0), notes);
+    }
+    Ok(updates.into_iter().map(|(update, _)| update).collect())
+}
+
+fn update(node: &Node, mode: Mode, notes: &mut Notes) -> Checked<Update> {
+    if node.entries().all(|(key, _)| key == "at") {
+        let problem = node.problem("the update changes nothing");
+        return Err(problem.help("add `min_num_workers`, `max_num_workers` or `worker_utilization_hint`"));
+    }
+    Ok(Update {
+        at: start(node, "update", mode, notes)?,
+        min_workers: node.count("min_num_workers"),
+        max_workers: node.count("max_num_workers"),
+        target_cpu: node.number("worker_utilization_hint"),
+    })
+}
+
+fn start(node: &Node, what: &str, mode: Mode, notes: &mut Notes) -> Checked<Seconds> {
+    let at = Seconds(node.need("at", "\"20 min\"")?.as_number());
+    if let Mode::Streaming { duration } = mode
+        && at >= duration
+    {
+        notes.warn(format!("the {what} at {at} never happens: only {duration} are simulated. Raise `job.duration`"));
+    }
+    Ok(at)
+}
