@@ -1,7 +1,7 @@
 //! Changes to pipeline options and steps, as sets.
 
 use dfsim_core::{Job, Sdk, Service, Step};
-use dfsim_scenario::{MachineType, Scenario, Set, Value, unset};
+use dfsim_scenario::{MachineType, Scenario, Set, Unit, Value, unset};
 
 pub(crate) const MACHINE: &str = "machine_type";
 pub(crate) const THREADS: &str = "number_of_worker_harness_threads";
@@ -79,20 +79,38 @@ pub(crate) fn fixed_pool(job: &Job, workers: u32) -> Set {
 }
 
 /// An autoscaled pool that starts at its limit.
-pub(crate) fn autoscaled_pool(job: &Job, workers: u32) -> Set {
+pub(crate) fn autoscaled_pool(scenario: &Scenario, job: &Job, workers: u32) -> Set {
     let mut changes = set("num_workers", workers);
-    changes.insert("max_num_workers".into(), workers.into());
+    changes.extend(ceiling(scenario, workers));
     if job.options.autoscaling.is_none() {
         changes.insert("autoscaling_algorithm".into(), "THROUGHPUT_BASED".into());
     }
     changes
 }
 
+/// The autoscaler's limit for the whole run: no update moves it, or puts the floor above it.
+pub(crate) fn ceiling(scenario: &Scenario, workers: u32) -> Set {
+    let mut changes = set("max_num_workers", workers);
+    changes.extend(in_updates(scenario, "max_num_workers", |_| workers));
+    changes.extend(in_updates(scenario, "min_num_workers", |floor| floor.min(workers)));
+    changes
+}
+
+/// Changes a count of workers in each `[[update]]` that states it.
+pub(crate) fn in_updates(scenario: &Scenario, option: &str, change: impl Fn(u32) -> u32) -> Set {
+    let updates = scenario.get("update").and_then(|list| Some(list.as_array()?.len())).unwrap_or(0);
+    let changed = |path: String| {
+        let stated = Unit::Count.parse(&scenario.get(&path)?).ok()? as u32;
+        (change(stated) != stated).then(|| (path, change(stated).into()))
+    };
+    (0..updates).filter_map(|place| changed(format!("update.{place}.{option}"))).collect()
+}
+
 /// The job's own kind of pool, at another size or limit.
 pub(crate) fn pool(scenario: &Scenario, job: &Job, workers: u32) -> Set {
     let mut changes = match job.options.autoscaling {
-        Some(_) if workers >= job.options.workers => set("max_num_workers", workers),
-        Some(_) => autoscaled_pool(job, workers),
+        Some(_) if workers >= job.options.workers => ceiling(scenario, workers),
+        Some(_) => autoscaled_pool(scenario, job, workers),
         None => fixed_pool(job, workers),
     };
     changes.extend(room_for(scenario, workers));

@@ -1,5 +1,6 @@
 //! Questions that take many runs: sweeps, plans, explanations and fits.
 
+pub mod backlog;
 pub mod calibrate;
 pub mod check;
 pub mod compare;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::Progress;
 use crate::diagnosis::{Bottleneck, Exam, Symptom};
-use crate::knobs::{MAX_WORKERS, THREADS, room_for, set, threads, threads_per_unit};
+use crate::knobs::{MAX_WORKERS, THREADS, in_updates, room_for, set, threads, threads_per_unit};
 use crate::lab::Lab;
 use crate::spread::{Jury, lack_of_confidence};
 use crate::target::{Goal, Verdict, memory_fill, misses, wait};
@@ -138,6 +138,10 @@ impl Search<'_> {
                 let floors = [("num_workers", options.workers), ("min_num_workers", limits.min_workers)];
                 let above = floors.into_iter().filter(|(_, floor)| *floor > count);
                 changes.extend(above.flat_map(|(name, _)| set(name, count)));
+                // A floor that an update sets may stand under that update's own ceiling.
+                if self.job.updates.iter().all(|update| update.max_workers.is_none()) {
+                    changes.extend(in_updates(scenario, "min_num_workers", |floor| floor.min(count)));
+                }
             }
             (Some(THREADS), _) => {
                 changes.extend(threads(scenario, count).into_iter().filter(|(name, _)| name != THREADS))

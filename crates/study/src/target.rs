@@ -1,9 +1,10 @@
 //! Whether a run meets `[target]`.
 
-use dfsim_core::{Outcome, Run, Seconds};
+use dfsim_core::{Outcome, Run, Seconds, WorstMoment};
 use dfsim_scenario::Target;
 use serde::Serialize;
 
+use crate::backlog::{too_far_behind, when};
 use crate::words::{number, percent, usd};
 
 /// A part of the target. That the job works is always one.
@@ -13,6 +14,8 @@ pub enum Goal {
     Works,
     Deadline,
     MaxLatency,
+    MaxBacklog,
+    MaxRecovery,
     MaxCost,
     MaxVcpus,
     MemoryHeadroom,
@@ -31,6 +34,9 @@ pub struct Verdict {
 /// Every goal of the target. A job that does not work is judged on that alone, as its other figures mean little.
 pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
     let verdict = |goal, met, message| Verdict { goal, met, message };
+    if let Some(worst) = too_far_behind(run) {
+        return vec![backlog(target, run, Some(worst))];
+    }
     let mut all = vec![verdict(Goal::Works, run.outcome.works(), fate(run))];
     if !run.outcome.works() {
         return all;
@@ -45,6 +51,16 @@ pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
             all.push(verdict(Goal::MaxLatency, stream.latency.p99 <= limit, message));
         }
         _ => {}
+    }
+    if let Some(stream) = &run.streaming {
+        all.extend(target.max_backlog.map(|_| backlog(target, run, stream.worst_in_own_traffic.as_ref())));
+        all.extend(target.max_recovery.map(|limit| {
+            let message = match stream.recovery {
+                Some(time) => format!("takes {time} to catch up after a fault; the limit is {limit}"),
+                None => "meets no fault, so `target.max_recovery` is not put to the test".into(),
+            };
+            verdict(Goal::MaxRecovery, !recovers_late(target, run), message)
+        }));
     }
     if let Some(limit) = target.max_cost {
         let unit = if run.streaming.is_some() { " an hour" } else { "" };
@@ -68,6 +84,31 @@ pub fn misses(target: &Target, run: &Run) -> Vec<Verdict> {
 
 pub(crate) fn meets(target: &Target, run: &Run) -> bool {
     verdicts(target, run).iter().all(|verdict| verdict.met)
+}
+
+pub(crate) fn recovers_late(target: &Target, run: &Run) -> bool {
+    recovery_share(target, run) > 1.0
+}
+
+/// The time to catch up after a fault, over the time allowed. Zero if there is no fault or no limit.
+pub(crate) fn recovery_share(target: &Target, run: &Run) -> f64 {
+    let recovery = run.streaming.as_ref().and_then(|stream| stream.recovery);
+    recovery.zip(target.max_recovery).map_or(0.0, |(time, limit)| time / limit)
+}
+
+fn backlog(target: &Target, run: &Run, worst: Option<&WorstMoment>) -> Verdict {
+    let limit = target.backlog_limit();
+    let behind = match worst {
+        Some(worst) => {
+            format!("is {} behind its own traffic {}, and catches up later", worst.backlog, when(run, worst))
+        }
+        None => "is never behind its own traffic".into(),
+    };
+    Verdict {
+        goal: Goal::MaxBacklog,
+        met: worst.is_none_or(|worst| worst.backlog <= limit),
+        message: format!("{behind}; the limit is {limit}, which `target.max_backlog` sets"),
+    }
 }
 
 fn fate(run: &Run) -> String {
@@ -97,5 +138,5 @@ pub(crate) fn memory_fill(run: &Run) -> f64 {
 }
 
 pub(crate) fn peak_vcpus(run: &Run) -> f64 {
-    f64::from(run.workers_peak) * f64::from(run.worker.vcpus)
+    run.vcpus_peak.into()
 }

@@ -1,13 +1,13 @@
 //! What stopped a job, or came close to it.
 
-use dfsim_core::{Cause, Fault, MemoryPart, Scope, Sdk, Seconds, Service};
+use dfsim_core::{Cause, Fault, MemoryPart, Scope, Sdk, Seconds, Service, Step};
 
 use super::{Bottleneck, Exam, FATAL, Symptom};
 use crate::words::{count, percent};
 
 impl Exam<'_> {
     pub(super) fn failures(&self) -> Vec<Symptom> {
-        [self.memory(), self.outage(), self.stop(), self.retries()].into_iter().flatten().collect()
+        [self.memory(), self.outage(), self.downtime(), self.stop(), self.retries()].into_iter().flatten().collect()
     }
 
     fn cause(&self) -> Option<Cause> {
@@ -84,19 +84,32 @@ impl Exam<'_> {
     fn outage(&self) -> Option<Symptom> {
         let (service, lasts) = self.longest_outage().filter(|_| self.cause().is_none())?;
         let caller = self.job.steps.iter().find(|step| step.call.is_some_and(|call| call.service == service));
+        Some(self.pause(&self.job.services[service].name, caller, lasts))
+    }
+
+    /// The longest time for which the job itself was down.
+    fn downtime(&self) -> Option<Symptom> {
+        let pauses = self.job.faults.iter().filter_map(|fault| match *fault {
+            Fault::JobDown { at, lasts } if at < self.run.duration => Some(lasts.min(self.run.duration - at)),
+            _ => None,
+        });
+        let lasts = pauses.reduce(Seconds::max).filter(|_| self.cause().is_none())?;
+        Some(self.pause("The job", None, lasts))
+    }
+
+    fn pause(&self, what: &str, caller: Option<&Step>, lasts: Seconds) -> Symptom {
         let (weight, effect) = match &self.run.streaming {
             Some(stream) => {
-                let clears =
-                    stream.backlog_clear.map_or("never catches up".into(), |time| format!("takes {time} to catch up"));
+                let time = stream.recovery.or(stream.backlog_clear);
+                let clears = time.map_or("never catches up".into(), |time| format!("takes {time} to catch up"));
                 (
                     1.2 * (lasts / stream.backlog_peak).min(1.0),
                     format!("the job falls {} behind, and {clears}", stream.backlog_peak),
                 )
             }
-            None => (lasts / self.run.duration, "its callers wait, and their workers are paid for".into()),
+            None => (lasts / self.run.duration, "the work waits, and its workers are paid for".into()),
         };
-        let evidence = format!("{} is down for {lasts}: {effect}.", self.job.services[service].name);
-        Some(Symptom::new(Bottleneck::Outage, caller, weight, evidence))
+        Symptom::new(Bottleneck::Outage, caller, weight, format!("{what} is down for {lasts}: {effect}."))
     }
 
     /// Elements that throw often enough to slow a job that survives them.

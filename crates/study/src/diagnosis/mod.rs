@@ -1,6 +1,7 @@
 //! Reads one run for what limits it. Nothing here simulates: each symptom rests on a figure that the run measured.
 //! The thresholds only decide what is worth mentioning; what a fix gains is always simulated.
 
+mod backlog;
 mod failure;
 mod parallelism;
 mod pool;
@@ -9,6 +10,9 @@ use std::collections::{HashMap, HashSet};
 
 use dfsim_core::{Job, Kind, Mode, Run, Seconds, StageRun, Step, StepRun, Traffic};
 use serde::{Deserialize, Serialize};
+
+use crate::backlog::{is_past_the_end, too_far_behind};
+use crate::target::recovers_late;
 
 pub(crate) use parallelism::{keys_of, usable_threads};
 
@@ -97,6 +101,8 @@ pub(crate) struct Exam<'a> {
     pub(crate) headroom: f64,
     /// Streaming: whether latency needs explaining, because the job was behind or missed its target.
     late: bool,
+    /// Streaming: whether it misses `max_recovery`.
+    pub(crate) recovers_late: bool,
     /// The traffic's peak over its mean.
     pub(crate) peak: f64,
     steps: HashMap<&'a str, &'a Step>,
@@ -105,8 +111,11 @@ pub(crate) struct Exam<'a> {
 
 impl<'a> Exam<'a> {
     pub(crate) fn new(job: &'a Job, run: &'a Run, target: &dfsim_scenario::Target) -> Self {
+        let recovers_late = recovers_late(target, run);
+        let unseen = too_far_behind(run).is_some_and(|worst| is_past_the_end(run, worst));
         let late = run.streaming.as_ref().is_some_and(|stream| {
-            !run.outcome.works()
+            (!run.outcome.works() && !unseen)
+                || recovers_late
                 || stream.backlog_peak > Seconds::MINUTE
                 || target.max_latency.is_some_and(|limit| stream.latency.p99 > limit)
         });
@@ -115,6 +124,7 @@ impl<'a> Exam<'a> {
             run,
             headroom: target.memory_headroom,
             late,
+            recovers_late,
             peak: peak_to_mean(job),
             steps: job.steps.iter().map(|step| (step.name.as_str(), step)).collect(),
             measured: run.steps.iter().map(|step| (step.name.as_str(), step)).collect(),
@@ -124,6 +134,7 @@ impl<'a> Exam<'a> {
     /// The worst first.
     pub(crate) fn symptoms(&self) -> Vec<Symptom> {
         let mut found = self.failures();
+        found.extend(self.worst_moment());
         // A job that died early says nothing reliable about its speed.
         if found.iter().all(|symptom| symptom.weight < FATAL) {
             let capped: Vec<_> = (0..self.run.stages.len()).filter_map(|stage| self.parallelism(stage)).collect();
@@ -176,17 +187,36 @@ impl<'a> Exam<'a> {
     pub(crate) fn threads_for(&self, stage: &StageRun) -> f64 {
         let per_worker = f64::from(self.run.threads_peak.max(1));
         let had = f64::from(self.run.workers_peak.max(1)) * per_worker;
-        let Some(autoscaling) = self.job.options.autoscaling else { return had };
+        if self.job.options.autoscaling.is_none() {
+            return had;
+        }
         let wanted = match self.job.is_streaming() {
             true => 2.0 * self.demand(stage),
             false => stage.thread_time.total() / (Seconds::MINUTE * 10.0),
         };
-        wanted.ceil().min(f64::from(autoscaling.max_workers) * per_worker).max(had)
+        wanted.ceil().min(f64::from(self.job.most_workers()) * per_worker).max(had)
     }
 
     /// Streaming: the threads that a stage would keep busy at the traffic's peak, if nothing held it back.
-    pub(crate) fn demand(&self, stage: &StageRun) -> f64 {
-        stage.thread_time.total() / self.working_time() / stage.progress.clamp(1e-3, 1.0) * self.peak
+    fn demand(&self, stage: &StageRun) -> f64 {
+        self.at_peak(stage, stage.thread_time.total())
+    }
+
+    /// Likewise the keys, shards or partitions.
+    pub(crate) fn keys_needed(&self, stage: &StageRun) -> f64 {
+        self.at_peak(stage, self.key_time(stage))
+    }
+
+    /// Streaming: a bundle holds its key while it has a thread, and then until it is committed.
+    fn key_time(&self, stage: &StageRun) -> Seconds {
+        let model = &self.job.model;
+        let commit = if self.job.options.service_shuffle { model.commit_time } else { model.local_commit_time };
+        stage.thread_time.total() + commit * stage.bundles as f64
+    }
+
+    /// How many of something a stage holds at the traffic's peak, if it held them for `time` in all.
+    fn at_peak(&self, stage: &StageRun, time: Seconds) -> f64 {
+        time / self.working_time() / stage.progress.clamp(1e-3, 1.0) * self.peak
     }
 }
 

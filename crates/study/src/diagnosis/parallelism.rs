@@ -43,7 +43,7 @@ impl<'a> Exam<'a> {
 
     /// Streaming: a key, shard or partition is served by one thread at a time, and the busiest has no time to spare.
     fn saturated_lanes(&self, stage: &'a StageRun) -> Option<Symptom> {
-        let (usable, demand, time) = (usable_threads(stage), self.demand(stage), &stage.thread_time);
+        let (usable, demand, time) = (usable_threads(stage), self.keys_needed(stage), &stage.thread_time);
         let queued = time.cpu_queue + time.lock_queue + time.throttled + time.bandwidth_queue;
         // Lanes also look busy under light traffic, when they run many tiny bundles.
         // So a job that keeps up with steady traffic has no full lane, whatever else delays it.
@@ -51,7 +51,7 @@ impl<'a> Exam<'a> {
         if !(self.late && strained) {
             return None;
         }
-        if demand < usable * 0.85 || usable >= self.threads_for(stage) || queued > time.total() * 0.5 {
+        if demand < usable * 0.85 || usable >= self.threads_for(stage) || queued > self.key_time(stage) * 0.5 {
             return self.full_key(stage);
         }
         let (kind, step, cause) = self.cap(stage)?;
@@ -67,18 +67,15 @@ impl<'a> Exam<'a> {
     /// Streaming: a key whose own work all but fills a thread, which no larger pool cures, whatever else is busy.
     fn full_key(&self, stage: &'a StageRun) -> Option<Symptom> {
         let time = &stage.thread_time;
-        // A busy key runs few, large bundles, so it has next to none of the wait that each bundle costs.
-        let model = &self.job.model;
-        let commit = if self.job.options.service_shuffle { model.commit_time } else { model.local_commit_time };
-        let waiting = (time.wait - commit * stage.bundles as f64).max(Seconds::ZERO);
-        let load = self.demand(stage) * ((time.cpu + waiting) / time.total()) * stage.largest_share;
+        // A busy key runs few, large bundles, so commits take next to none of its time.
+        let load = self.at_peak(stage, time.cpu + time.wait) * stage.largest_share;
         let (kind, step, cause) = self.cap(stage).filter(|_| stage.origin == Origin::Keys && load >= FULL_KEY)?;
         let evidence = format!("{cause}: its work alone needs {} of the one thread that a key gets.", percent(load));
         Some(Symptom::new(kind, Some(step), 1.0 + 0.5 * (1.0 - FULL_KEY / load), evidence))
     }
 
     /// What caps a stage's parallelism, and at which step.
-    fn cap(&self, stage: &'a StageRun) -> Option<(Bottleneck, &'a Step, String)> {
+    pub(super) fn cap(&self, stage: &'a StageRun) -> Option<(Bottleneck, &'a Step, String)> {
         let origin = self.step(&stage.origin_step)?;
         let pieces = stage.max_parallelism.unwrap_or(f64::INFINITY);
         let few_elements = matches!(&origin.kind, Kind::Read(source) if source.elements <= pieces);

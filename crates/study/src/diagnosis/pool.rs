@@ -3,6 +3,7 @@
 use dfsim_core::{Seconds, StageRun, Step, ThreadTime};
 
 use super::{Bottleneck, Exam, Symptom};
+use crate::backlog::too_far_behind;
 use crate::words::{count, percent};
 
 /// Dataflow does not grow a batch pool whose CPU use is below this: <https://cloud.google.com/dataflow/docs/horizontal-autoscaling>.
@@ -55,19 +56,25 @@ impl<'a> Exam<'a> {
         let waiting = self.most(stage, |_, measured| (measured.wall_time - measured.cpu_time).0);
         let served = self.most(stage, |step, measured| step.model_copies.map_or(0.0, |_| measured.wall_time.0));
         let (vcpus, threads) = (f64::from(self.run.worker.vcpus), f64::from(self.run.threads_peak));
+        // Where no element throws, bundles fail because their calls are refused.
+        let throwing = self.most(stage, |step, _| step.failure_rate);
+        let refused = if throwing.is_some() { time.throttled } else { time.throttled + time.retry_delay };
 
-        let (kind, step, weight, evidence) = if share(time.throttled) > 0.15 && self.has_limits() {
+        let (kind, step, weight, evidence) = if share(refused) > 0.15 && self.has_limits() {
             let (step, service) = self.throttled_caller(stage)?;
             let measured = self.run.services.get(service)?;
             let evidence = format!(
                 "{service} holds its callers back for {}: threads spend {} on that, with up to {} open.",
                 measured.throttled,
-                of_time(time.throttled),
+                of_time(refused),
                 count(measured.peak_connections.ceil(), "call"),
             );
             (Bottleneck::ThrottledService, Some(step), 1.0, evidence)
-        } else if masked || share(time.throttled) > 0.5 {
+        } else if masked || share(refused) > 0.5 {
             return None;
+        } else if share(time.retry_delay) > 0.3 && throwing.is_some() {
+            let evidence = format!("Threads spend {} waiting to retry failed bundles.", of_time(time.retry_delay));
+            (Bottleneck::FailingElements, throwing, 1.0, evidence)
         } else if share(time.setup) > 0.3 {
             let step = self.most(stage, |step, _| (step.setup_per_instance + step.setup_per_process).0).or(waiting);
             let evidence = format!("Threads spend {} setting up DoFn instances.", of_time(time.setup));
@@ -163,18 +170,18 @@ impl<'a> Exam<'a> {
 
     /// Why an autoscaled pool is smaller than the work needs.
     fn autoscaler(&self, workers: &str) -> Option<(Bottleneck, f64, String)> {
-        let (run, autoscaling) = (self.run, self.job.options.autoscaling?);
-        let streaming = self.job.is_streaming();
+        self.job.options.autoscaling?;
+        let (run, streaming) = (self.run, self.job.is_streaming());
         let hurried = if streaming { self.late } else { self.working_time() > Seconds::MINUTE * 20.0 };
         let cpu = percent(run.cpu_utilization);
-        if hurried && run.workers_peak >= autoscaling.max_workers {
+        if hurried && run.workers_peak >= self.job.most_workers() {
             let evidence = format!("The pool reaches its limit of {workers} with work for more.");
             Some((Bottleneck::WorkerLimit, 0.95, evidence))
         } else if hurried && run.cpu_utilization < IDLE_CPU && !streaming {
             let evidence =
                 format!("The pool stays at {workers}: it uses {cpu} of its CPU, and Dataflow adds none under 5%.");
             Some((Bottleneck::NotScaling, 1.1, evidence))
-        } else if !run.outcome.works() && streaming && run.cpu_utilization < 0.5 {
+        } else if !run.outcome.works() && streaming && too_far_behind(run).is_none() && run.cpu_utilization < 0.5 {
             Some((
                 Bottleneck::NotScaling,
                 0.5,

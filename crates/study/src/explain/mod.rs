@@ -10,9 +10,10 @@ use dfsim_scenario::{Error, Scenario, Set, Target};
 use serde::Serialize;
 
 use crate::Progress;
+use crate::backlog::too_far_behind;
 use crate::diagnosis::{Bottleneck, Exam, Symptom};
 use crate::lab::{Lab, merged};
-use crate::target::{Verdict, cost, memory_fill, misses, wait};
+use crate::target::{Verdict, cost, memory_fill, misses, recovers_late, wait};
 use remedies::{Doctor, Remedy};
 
 /// The most simulations that an explanation takes, the job's own included.
@@ -37,7 +38,7 @@ pub struct Explanation {
 pub struct Finding {
     #[serde(flatten)]
     pub symptom: Symptom,
-    /// The best first. The job works under each.
+    /// The best first. The job works under each, and recovers in time.
     pub fixes: Vec<Fix>,
     /// What people try first, and does not help here.
     pub no_help: Vec<Fix>,
@@ -134,9 +135,10 @@ impl Course {
         }
         // More workers or threads can hide a limit on speed without curing it; an OOM that is gone is cured.
         let cured = !persists && (!dose.obvious || symptom.kind.is_memory());
-        if helped && (!persists || !base.outcome.works() || symptom.kind.is_waste() || symptom.kind.is_memory()) {
+        let was_viable = is_viable(&lab.target, base);
+        if helped && (!persists || !was_viable || symptom.kind.is_waste() || symptom.kind.is_memory()) {
             self.ahead.clear();
-        } else if !run.outcome.works() && cured && !base.outcome.works() && self.follow_ups < 2 {
+        } else if !is_viable(&lab.target, &run) && cured && !was_viable && self.follow_ups < 2 {
             // The change cured this symptom and bared another, so go on with that one's first remedy.
             let next = left
                 .first()
@@ -160,16 +162,21 @@ impl Fix {
     }
 }
 
+/// No fix is offered that is not. The time and cost that fixes are ranked by do not show a slow recovery.
+fn is_viable(target: &Target, run: &Run) -> bool {
+    run.outcome.works() && !recovers_late(target, run)
+}
+
 fn helps(target: &Target, kind: Bottleneck, base: &Run, run: &Run) -> bool {
     let safe = 1.0 - target.memory_headroom;
-    if !run.outcome.works() {
+    if !is_viable(target, run) {
         false
     } else if kind.is_memory() {
         let was_slowed = memory_fill(base) <= safe && base.outcome.works();
         memory_fill(run) <= safe && (!was_slowed || wait(run) < wait(base) * (1.0 - WORTHWHILE))
     } else if run.oom_kills > base.oom_kills || memory_fill(run) > memory_fill(base).max(safe) {
         false
-    } else if !base.outcome.works() {
+    } else if !is_viable(target, base) {
         true
     } else if kind.is_waste() {
         let missed = |run| misses(target, run).into_iter().map(|miss| miss.goal).collect::<Vec<_>>();
@@ -180,7 +187,7 @@ fn helps(target: &Target, kind: Bottleneck, base: &Run, run: &Run) -> bool {
             && missed(run).iter().all(|goal| missed(base).contains(goal))
     } else {
         let cheaper = cost(run) < cost(base) * (1.0 - WORTHWHILE) && wait(run) < wait(base) * (1.0 + WORTHWHILE);
-        let recovery = |run: &Run| run.streaming.as_ref()?.backlog_clear;
+        let recovery = |run: &Run| run.streaming.as_ref().and_then(|stream| stream.recovery.or(stream.backlog_clear));
         let recovers = recovery(run).zip(recovery(base)).is_some_and(|(now, was)| now < was * 0.75);
         wait(run) < wait(base) * (1.0 - WORTHWHILE)
             || (kind == Bottleneck::ThrottledService && cheaper)
@@ -197,7 +204,8 @@ fn rank(base: &Run, findings: &mut Vec<Finding>) {
         finding.fixes.sort_by(|a, b| key(a).0.total_cmp(&key(b).0).then(key(a).1.total_cmp(&key(b).1)));
     }
     // These are only suspicions until a fix bears them out.
-    let suspicion = |kind: Bottleneck| kind.is_waste() || kind == Bottleneck::SlowScaling;
+    let suspicion =
+        |kind: Bottleneck| kind.is_waste() || (kind == Bottleneck::SlowScaling && too_far_behind(base).is_none());
     findings.retain(|finding| !finding.fixes.is_empty() || !suspicion(finding.symptom.kind));
     let stops =
         |finding: &Finding| finding.symptom.kind.is_memory() || (!base.outcome.works() && !finding.fixes.is_empty());
@@ -224,5 +232,6 @@ fn together(lab: &Lab, findings: &[Finding]) -> Option<Fix> {
     let run = lab.run(&set).ok()?;
     let beats = |fix: &&Fix| wait(&run) < wait(&fix.result) * (1.0 - WORTHWHILE);
     let action = chosen.iter().map(|fix| fix.action.as_str()).collect::<Vec<_>>().join(". ");
-    (run.outcome.works() && run.oom_kills == 0 && chosen.iter().all(beats)).then(|| Fix::new(lab, action, set, run))
+    (is_viable(&lab.target, &run) && run.oom_kills == 0 && chosen.iter().all(beats))
+        .then(|| Fix::new(lab, action, set, run))
 }

@@ -24,7 +24,7 @@ impl<'a> Doctor<'a> {
     /// Cuts a stage's input into pieces enough for its threads.
     pub(super) fn more_pieces(&self, kind: Bottleneck, step: &Step, stage: &StageRun) -> Vec<Ladder> {
         let streaming = self.exam.job.is_streaming();
-        let threads = if streaming { self.exam.demand(stage) * 1.5 } else { self.exam.threads_for(stage) };
+        let threads = if streaming { self.exam.keys_needed(stage) * 1.5 } else { self.exam.threads_for(stage) };
         let (name, path) = (&step.name, |key: &str| step_path(step, key));
         let pieces = [threads.max(2.0 / stage.largest_share.max(1.0 / threads)), threads * 4.0];
         let with =

@@ -25,7 +25,7 @@ impl<'a> Doctor<'a> {
     }
 
     pub(super) fn more_workers(&self) -> Ladder {
-        let doses = if self.exam.run.outcome.works() { 1 } else { 3 };
+        let doses = if self.exam.run.outcome.works() && !self.exam.recovers_late { 1 } else { 3 };
         self.larger_pool([1.0, 3.0, 10.0].map(|more| more * self.shortfall()).into_iter().take(doses))
     }
 
@@ -33,7 +33,7 @@ impl<'a> Doctor<'a> {
         let (job, peak) = (self.exam.job, self.exam.run.workers_peak);
         let sizes = factors.into_iter().map(|factor| (f64::from(peak) * factor).min(MAX_WORKERS.into()));
         doses(sizes.filter(|size| *size > f64::from(peak)), |workers| match job.options.autoscaling {
-            Some(autoscaling) if peak >= autoscaling.max_workers => Remedy::new(
+            Some(_) if peak >= job.most_workers() => Remedy::new(
                 format!("Let the pool grow to {workers} workers, within the project's quota"),
                 knobs::pool(self.scenario, job, workers),
             ),
@@ -55,7 +55,7 @@ impl<'a> Doctor<'a> {
             changes.extend(self.floor(None));
             Remedy::new(format!("Use {}", count(workers, "worker")), changes)
         });
-        let scaled = merged(&knobs::autoscaled_pool(job, run.workers_peak), &self.floor(None));
+        let scaled = merged(&knobs::autoscaled_pool(self.scenario, job, run.workers_peak), &self.floor(None));
         vec![fewer, once(format!("Autoscale between 1 and {workers} workers"), scaled)]
     }
 
@@ -67,15 +67,17 @@ impl<'a> Doctor<'a> {
     pub(super) fn steer_autoscaler(&self, kind: Bottleneck) -> Vec<Ladder> {
         let (job, peak) = (self.exam.job, self.exam.run.workers_peak);
         if kind == Bottleneck::NotScaling {
-            let raised = job.options.autoscaling.map_or(0, |limits| limits.max_workers * 2).min(MAX_WORKERS);
-            let raise = once(format!("Raise the pool's limit to {raised}"), set("max_num_workers", raised));
+            let raised = (job.most_workers() * 2).min(MAX_WORKERS);
+            let raise = once(format!("Raise the pool's limit to {raised}"), knobs::ceiling(self.scenario, raised));
             return vec![self.larger_pool([10.0]), obvious(raise)];
         }
         let mut ladders = vec![once(format!("Start with {peak} workers"), set("num_workers", peak))];
         if job.is_streaming() {
             ladders.push(once("Have the autoscaler aim at 50% CPU", set("worker_utilization_hint", 0.5)));
             let floor = doses([0.5, 0.75].map(|share| f64::from(peak) * share), |workers| {
-                let changes = merged(&set("num_workers", workers.max(job.options.workers)), &self.floor(Some(workers)));
+                let mut changes = set("num_workers", workers.max(job.options.workers));
+                changes.extend(self.floor(Some(workers)));
+                changes.extend(knobs::in_updates(self.scenario, "min_num_workers", |floor| floor.max(workers)));
                 Remedy::new(format!("Keep at least {workers} workers"), changes)
             });
             ladders.push(floor);

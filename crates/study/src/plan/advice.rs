@@ -1,14 +1,15 @@
 //! What the search found, told so that the user can judge it: the frontier, the losers, the risks and the obstacle.
 
-use dfsim_core::{Bytes, Kind, Run, Seconds};
+use dfsim_core::{Bytes, Kind, Run, Seconds, StreamingRun};
 use dfsim_scenario::machine;
 
 use super::{Blocked, Effort, Plan, Planner, RunnerUp};
+use crate::backlog::too_far_behind;
 use crate::knobs::{set, step_path};
 use crate::lab::merged;
 use crate::limit::culprit;
 use crate::spread::lack_of_confidence;
-use crate::target::{Goal, cost, memory_fill, misses, peak_vcpus, wait};
+use crate::target::{Goal, cost, memory_fill, misses, peak_vcpus, recovery_share, wait};
 use crate::words::{count, percent};
 
 const FRONTIER_POINTS: usize = 8;
@@ -140,10 +141,12 @@ impl Planner<'_> {
             ));
         }
         match &run.streaming {
-            Some(stream) if lab.target.max_latency.is_none() && stream.backlog_peak > Seconds::MINUTE => {
+            Some(StreamingRun { worst_in_own_traffic: Some(worst), .. })
+                if lab.target.max_latency.or(lab.target.max_backlog).is_none() && worst.backlog > Seconds::MINUTE =>
+            {
                 caveats.push(format!(
-                    "It is up to {} behind. Set `max_latency` in [target] to bound that.",
-                    stream.backlog_peak
+                    "It is up to {} behind. Set `max_backlog` or `max_latency` in [target] to bound that.",
+                    worst.backlog
                 ));
             }
             Some(_) if run.cpu_utilization > 0.85 => {
@@ -196,8 +199,12 @@ impl Planner<'_> {
             let quota = peak_vcpus(run) / lab.target.max_vcpus.map_or(f64::INFINITY, f64::from);
             let lateness =
                 lab.target.max_latency.filter(|_| run.streaming.is_some()).map_or(0.0, |limit| wait(run) / limit);
+            let behind = too_far_behind(run).map_or(0.0, |worst| worst.backlog / lab.target.backlog_limit());
             let over = trial.pressure.iter().zip(self.search.margins).map(|(pressure, margin)| pressure * margin);
-            let over: f64 = over.chain([quota, lateness]).map(|pressure| pressure.max(1.0).ln()).sum();
+            let over: f64 = over
+                .chain([quota, lateness, behind, recovery_share(&lab.target, run)])
+                .map(|pressure| pressure.max(1.0).ln())
+                .sum();
             // Among pools that come about as near, the cheapest.
             (!run.outcome.works(), self.verdict(index).is_none(), (over * 50.0).ceil() as i64)
         };

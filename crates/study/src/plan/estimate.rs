@@ -1,7 +1,7 @@
 //! Two cheap judges of a pool that has not been simulated. A [`Floor`] is sound, and rules pools out. An estimate is
 //! only near, and decides which pool to simulate next.
 
-use dfsim_core::{Bytes, Cores, Detail, Job, Kind, Machine, Memory, Run, Scope, Sdk, Seconds, Usage};
+use dfsim_core::{Bytes, Cores, Detail, Job, Kind, Machine, Memory, Run, Scope, Sdk, Seconds, Step, Stream, Usage};
 
 use super::space::{Hardware, Pool, ROOMY_CPU, Shape};
 use crate::diagnosis::{backlog, peak_to_mean, usable_threads};
@@ -284,12 +284,16 @@ impl Work {
 }
 
 fn stated_work(job: &Job, run: &Run) -> Work {
+    let late =
+        |step: &Step| if let Kind::Stream(Stream { late: Some(late), .. }) = step.kind { late.share } else { 0.0 };
+    // Late data may be dropped before it costs anything.
+    let kept = 1.0 - job.steps.iter().map(late).fold(0.0, f64::max);
     let mut work = Work::default();
     for (step, measured) in job.steps.iter().zip(&run.steps).filter(|(step, measured)| step.name == measured.name) {
         let elements = if matches!(step.kind, Kind::Read(_) | Kind::Stream(_)) {
             measured.elements_in.min(measured.elements_out)
         } else {
-            measured.elements_in
+            measured.elements_in * kept
         };
         // Four standard deviations of the sum below its mean.
         let least =

@@ -291,7 +291,8 @@ impl<'a> Search<'a> {
         let (time, billed) = variant.workload.estimate(&variant.job, hardware, shape, workers.into());
         let hourly = hourly_price(hardware, memory);
         if variant.job.is_streaming() {
-            (time * self.lab.target.max_latency.map_or(1.0, |_| variant.workload.peak), billed * hourly)
+            // A limit on latency or on the backlog always holds, and either asks for nearly the peak.
+            (time * variant.workload.peak, billed * hourly)
         } else {
             let idle = (overhead - variant.job.model.boot_time.0).max(0.0) * f64::from(workers);
             (time, (billed + idle) * hourly / Seconds::HOUR.0)

@@ -176,7 +176,8 @@ impl Space {
         let capped = scenario.get("max_num_workers").is_some() && !self.lists.takes(&["max_num_workers"]);
         changes.extend(match (shape.pool, &self.lists.sizes) {
             (Pool::Fixed, _) => knobs::fixed_pool(job, workers),
-            (Pool::Autoscaled | Pool::Roomy, _) => knobs::autoscaled_pool(job, workers),
+            (Pool::Autoscaled | Pool::Roomy, _) => knobs::autoscaled_pool(scenario, job, workers),
+            (Pool::Own, Some(("max_num_workers", _))) => knobs::ceiling(scenario, workers),
             (Pool::Own, Some((path, _))) => set(*path, workers),
             (Pool::Own, None) => knobs::pool(scenario, job, workers),
         });

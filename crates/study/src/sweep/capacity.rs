@@ -1,15 +1,15 @@
 //! The highest steady rate that a streaming pool sustains. Every pool that keeps up processes the same rate, so this,
 //! and not throughput, is what tells them apart.
 
-use dfsim_core::{Detail, Job, Kind, Mode, Outcome, Seconds, Traffic, Window, simulate};
+use dfsim_core::{Autoscaling, Detail, Job, Kind, Mode, Outcome, Seconds, Traffic, Window, simulate};
 
 /// The search ends when its bounds are this close, as a ratio.
 const PRECISION: f64 = 1.01;
 /// Elements a second. A pool that cannot sustain the first sustains nothing; one that sustains the second has no limit.
 const RATES: (f64, f64) = (1e-3, 1e12);
 
-/// Source elements a second, shared among the streams as their mean traffic is, with no fault and no backlog at the
-/// start. An autoscaled pool is taken at its largest. Zero if it sustains no rate; none for a batch job, or if the
+/// Source elements a second, shared among the streams as their mean traffic is, with no fault, no update and no backlog
+/// at the start. An autoscaled pool is taken at its largest. Zero if it sustains no rate; none for a batch job, or if the
 /// limit lies beyond what can be simulated.
 pub fn capacity(job: &Job) -> Option<f64> {
     let Mode::Streaming { duration } = job.mode else { return None };
@@ -71,8 +71,15 @@ fn settled(job: &Job) -> Job {
     let longest_window = job.steps.iter().map(|step| window(&step.kind)).fold(Seconds::ZERO, Seconds::max);
     let setup: Seconds = job.steps.iter().map(|step| step.setup_per_process + step.setup_per_instance).sum();
     job.mode = Mode::Streaming { duration: Seconds::HOUR.max((longest_window + setup) * 4.0) };
-    job.options.workers = job.options.autoscaling.take().map_or(job.options.workers, |limits| limits.max_workers);
+    let max_workers = job.most_workers();
+    // Under right fitting it is the autoscaler that shares the workers among the pools.
+    let sharing = job.options.autoscaling.filter(|_| job.options.right_fitting);
+    (job.options.workers, job.options.autoscaling) =
+        (max_workers, sharing.map(|limits| Autoscaling { max_workers, ..limits }));
     job.faults.clear();
+    job.updates.clear();
+    // What a pool sustains does not depend on the target.
+    job.max_backlog = Seconds::INFINITY;
     job.model.exact = false;
     job
 }

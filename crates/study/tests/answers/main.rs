@@ -4,6 +4,7 @@ mod explain;
 mod incidents;
 mod limit;
 mod plan;
+mod streaming;
 mod uncertainty;
 
 use dfsim_core::{Detail, Run};

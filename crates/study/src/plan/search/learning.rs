@@ -4,9 +4,10 @@ use dfsim_core::{Bytes, Cause, Outcome, Run, Seconds};
 use dfsim_scenario::Target;
 
 use super::{Lesson, Pressure, Search};
+use crate::backlog::too_far_behind;
 use crate::plan::estimate::Footprint;
 use crate::plan::space::{Shape, Space};
-use crate::target::{cost, memory_fill, peak_vcpus};
+use crate::target::{cost, memory_fill, peak_vcpus, recovers_late, recovery_share};
 
 impl Search<'_> {
     pub(in crate::plan) fn pressure(&self, run: &Run, place: Option<(usize, usize)>) -> Pressure {
@@ -53,6 +54,7 @@ impl Search<'_> {
         // A pool that is late with capacity to spare is so for another reason, such as an autoscaler that lags.
         let puzzling = run.streaming.is_some()
             && run.outcome.works()
+            && !recovers_late(&self.lab.target, run)
             && pressure > 1.0
             && time < if shape.autoscales { 0.95 } else { 0.7 };
         let own = &mut self.prospects[index];
@@ -93,16 +95,20 @@ impl Search<'_> {
 fn streaming_load(target: &Target, run: &Run, estimate: f64) -> f64 {
     let Some(stream) = &run.streaming else { return estimate };
     let lateness = stream.latency.p99 / target.max_latency.unwrap_or(Seconds::INFINITY);
-    let behind = if run.outcome == Outcome::KeepsUp {
-        0.0
-    } else {
-        (stream.input_per_s / run.throughput_per_s.max(1e-9)).clamp(1.03, 100.0)
+    let behind = match too_far_behind(run) {
+        // A guess at the slope: it processes all that arrives, so its throughput shows no shortfall.
+        Some(worst) => 1.03 + 0.15 * (worst.backlog / target.backlog_limit()).ln(),
+        None if run.outcome == Outcome::KeepsUp => 0.0,
+        None => (stream.input_per_s / run.throughput_per_s.max(1e-9)).clamp(1.03, 100.0),
     };
+    // A backlog clears at the spare capacity, so that part of the pool must grow as the time to recover must shrink.
+    let used = estimate.min(0.99);
+    let recovering = used + (1.0 - used) * recovery_share(target, run);
     let late = if lateness > 1.0 { (1.05 + 0.05 * lateness.ln()).max(estimate) } else { 0.0 };
-    match behind.max(late) {
+    match behind.max(late).max(if recovers_late(target, run) { recovering } else { 0.0 }) {
         // Too low a guess costs one run; too high a guess would hide the smaller pools.
         0.0 if estimate > 1.0 => (run.cpu_utilization * 0.8).clamp(0.5, 0.8),
-        0.0 => estimate,
+        0.0 => estimate.max(recovering),
         over => over,
     }
 }
