@@ -9,6 +9,7 @@ mod files;
 mod random;
 mod real_jobs;
 mod run;
+mod streaming;
 mod sweep;
 
 use std::fs;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use dfsim_core::Detail;
-use dfsim_report::run::{Report, file_names};
+use dfsim_report::run::{Report, file_names, warnings};
 use dfsim_report::trace;
 use dfsim_scenario::{Scenario, Set};
 use dfsim_study::Progress;
@@ -39,6 +39,7 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     args.trace.iter().try_for_each(|path| files::claim_file(path, trace::SIGNATURE))?;
 
     let run = scenario.simulate(if folder.is_some() || args.trace.is_some() { Detail::ALL } else { Detail::NONE })?;
+    warnings(&run).iter().for_each(|warning| output::warn(warning));
     let doubts = args.replicas.map(|replicas| doubts(&scenario, replicas)).transpose()?;
     let (spread, sensitivity) = doubts.as_ref().map(|(spread, sensitivity)| (spread, sensitivity)).unzip();
     let report = Report { scenario: &scenario, run: &run, spread, sensitivity };

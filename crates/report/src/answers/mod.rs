@@ -131,6 +131,9 @@ fn figures(run: &Run, base: Option<&Run>) -> [String; 3] {
 /// `20 × n2-highmem-4, 8 threads`.
 fn pool(run: &Run, autoscales: bool) -> String {
     let workers = format!("{}{}", if autoscales { "up to " } else { "" }, crate::text::number(run.workers_peak.into()));
+    if run.pools.len() > 1 {
+        return format!("{workers} workers in {} pools", run.pools.len());
+    }
     let single = if run.worker.processes > 1 {
         format!(" in {}", count(run.worker.processes, "process"))
     } else {

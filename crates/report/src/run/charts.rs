@@ -118,7 +118,8 @@ pub(super) fn stages(run: &Run) -> Vec<Chart> {
             let note = format!("{time} ({})", percent(time / total));
             (time / total > 0.002).then(|| Bar::new(row, before / total, (before + time) / total).note(note))
         });
-        Series::new(name).bars(bars).look(kind)
+        // There are more uses than colours, so only those that are shown take one.
+        Series::new(name).bars(bars)
     });
     let spent = Chart::new(
         "thread-time",

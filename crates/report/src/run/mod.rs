@@ -3,11 +3,13 @@
 mod charts;
 mod pipeline;
 pub(crate) mod spread;
+mod streaming;
 mod tables;
 mod timeline;
 mod verdict;
 
 pub use charts::over_time;
+pub use streaming::warnings;
 pub use tables::memory as memory_table;
 pub use verdict::{facts, layout, trouble, verdict};
 
@@ -73,7 +75,8 @@ impl<'a> Report<'a> {
         if self.run.oom_kills > 0 {
             document.section("What filled the VM", [Block::Table(tables::memory(self.run).at_most(8))]);
         }
-        let tables = [tables::stages(self.run, 10), tables::services(self.run).at_most(10)];
+        let tables =
+            [tables::stages(self.run, 10), tables::pools(self.run).at_most(10), tables::services(self.run).at_most(10)];
         document.blocks.extend(tables.into_iter().filter(|table| !table.rows.is_empty()).map(Block::Table));
         self.add_replicas(&mut document);
         document
@@ -94,6 +97,7 @@ impl<'a> Report<'a> {
         page.section("Over time", [Block::Charts(over_time(run))]);
         let pipeline = Block::Figure(pipeline::figure(run));
         page.section("Stages", [pipeline, Block::Charts(charts::stages(run)), Block::Table(tables::stages(run, 50))]);
+        page.section("Pools", [Block::Table(tables::pools(run).at_most(50))]);
         page.section("Threads", [Block::Charts(Vec::from_iter(timeline::chart(run)))]);
         let wall_time = "Wall time is summed over threads, as the Dataflow console shows it.";
         page.section("Steps", [Block::Text(wall_time.into()), Block::Table(tables::steps(run).at_most(50))]);
@@ -102,7 +106,7 @@ impl<'a> Report<'a> {
         let prices = format!("For the {} simulated. List prices: {}.", run.duration, dfsim_scenario::price_list());
         page.section("The bill", [Block::Table(tables::bill(run)), Block::Text(prices)]);
         page.section("Events", [Block::Table(tables::events(run, 200))]);
-        page.section("Warnings", [Block::List(scenario.warnings())]);
+        page.section("Warnings", [Block::List([scenario.warnings(), warnings(run)].concat())]);
         crate::provenance(&mut page, scenario, &run.assumptions, command);
 
         let (html, mut files) = rayon::join(|| page.html(), || Chart::files(&page.charts()));

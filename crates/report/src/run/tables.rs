@@ -3,6 +3,7 @@
 use dfsim_core::{Run, Scope, Seconds, StageRun, StepRun, ThreadTime};
 
 use super::stage_name;
+use super::verdict::{layout, machine};
 use crate::document::Table;
 use crate::text::{number, percent, rate, shorten, usd};
 
@@ -45,7 +46,7 @@ pub(super) fn main_stages(run: &Run, most: usize) -> Vec<usize> {
     stages
 }
 
-pub(super) fn thread_time(time: &ThreadTime) -> [(&'static str, Seconds); 7] {
+pub(super) fn thread_time(time: &ThreadTime) -> [(&'static str, Seconds); 8] {
     [
         ("on a vCPU", time.cpu + time.slow_elements),
         ("waiting", time.wait),
@@ -54,6 +55,7 @@ pub(super) fn thread_time(time: &ThreadTime) -> [(&'static str, Seconds); 7] {
         ("throttled", time.throttled),
         ("in setup", time.setup),
         ("on disk or network", time.bandwidth_queue),
+        ("waiting to retry", time.retry_delay),
     ]
 }
 
@@ -79,6 +81,17 @@ pub(super) fn stages(run: &Run, most: usize) -> Table {
     };
     let took = if run.streaming.is_some() { "Elements" } else { "Takes" };
     Table::new([&name, took, "Peak threads", "Threads are mostly"], main_stages(run, most).into_iter().map(row))
+}
+
+/// Empty unless right fitting made several.
+pub(super) fn pools(run: &Run) -> Table {
+    let rows = run.pools.iter().filter(|_| run.pools.len() > 1).map(|pool| {
+        let stages: Vec<_> = pool.stages.iter().map(|stage| (stage + 1).to_string()).collect();
+        let workers = [pool.workers_peak, pool.workers_final].map(|workers| number(workers.into()));
+        let rest = [layout(&pool.worker), shorten(&stages.join(", "), 40)];
+        [machine(&pool.worker)].into_iter().chain(workers).chain(rest).collect()
+    });
+    Table::new(["Pool", "Peak workers", "At the end", "Each VM", "Stages"], rows)
 }
 
 /// The steps that take the most thread time first.

@@ -1,7 +1,9 @@
 //! A run in a few sentences and figures.
 
 use dfsim_core::{Cause, Outcome, Run, WorkerLayout};
+use dfsim_study::backlog::too_far_behind;
 
+use super::streaming;
 use crate::document::{Fact, Tone, Verdict};
 use crate::text::{count, number, percent, rate, sentence, usd};
 
@@ -17,6 +19,7 @@ pub fn trouble(run: &Run) -> Option<&'static str> {
         (Some(Cause::Cancelled), _) => Some("Cancelled at the time limit"),
         (None, Outcome::Failed | Outcome::Stalled) => Some("No progress"),
         _ if run.oom_kills > 0 => Some("Out of memory at times"),
+        _ if too_far_behind(run).is_some() => Some("Too far behind"),
         (None, Outcome::FallsBehind) => Some("Falls behind"),
         (None, Outcome::Succeeded | Outcome::KeepsUp) => None,
     }
@@ -33,6 +36,11 @@ pub fn layout(WorkerLayout { processes, threads, .. }: &WorkerLayout) -> String 
     }
 }
 
+/// `n2-standard-4 (4 vCPUs, 16 GiB)`.
+pub(super) fn machine(worker: &WorkerLayout) -> String {
+    format!("{} ({}, {})", worker.machine_type, count(worker.vcpus, "vCPU"), worker.memory)
+}
+
 pub fn verdict(run: &Run) -> Verdict {
     let why = trouble(run).unwrap_or_default().to_lowercase();
     let cost = usd(run.cost_usd.total);
@@ -41,26 +49,15 @@ pub fn verdict(run: &Run) -> Verdict {
         None if run.outcome.works() => format!("Succeeds in {}, for {cost}.", run.duration),
         None => format!("Fails after {}, having cost {cost}: {why}.", run.duration),
         Some(stream) => {
-            let (input, hourly) = (rate(stream.input_per_s), usd(stream.cost_per_hour_usd));
-            let clears = stream.backlog_clear.map(|time| format!(" Clearing that takes {time}.")).unwrap_or_default();
-            let left = count(stream.backlog_elements, "element");
-            details.push(format!("Backlog at the end: {left}. Furthest behind: {}.{clears}", stream.backlog_peak));
-            match run.outcome {
-                Outcome::KeepsUp => {
-                    format!("Keeps up with {input}, at a p99 latency of {}, for {hourly} an hour.", stream.latency.p99)
-                }
-                Outcome::Stalled => format!("Stalls, and still costs {hourly} an hour: {why}."),
-                _ => format!(
-                    "Falls behind: it processes {} of {input}, for {hourly} an hour.",
-                    rate(run.throughput_per_s)
-                ),
-            }
+            details.extend(streaming::details(run, stream));
+            streaming::headline(run, stream)
         }
     };
     if run.oom_kills > 0 && run.failure.is_none() {
         details.push(format!("Workers run out of memory {}.", count(run.oom_kills as f64, "time")));
     }
     let tone = match trouble(run) {
+        None if run.streaming.as_ref().and_then(streaming::far_behind).is_some() => Tone::Warning,
         None => Tone::Good,
         Some(_) if run.outcome.works() => Tone::Warning,
         Some(_) => Tone::Bad,
@@ -71,8 +68,10 @@ pub fn verdict(run: &Run) -> Verdict {
 pub fn facts(run: &Run) -> Vec<Fact> {
     let fact = |name, value, meaning| Fact { name, value, meaning };
     let Run { worker, memory, .. } = run;
-    let mut pool = format!("{} × {}", number(run.workers_peak.into()), worker.machine_type);
-    pool += &format!(" ({}, {})", count(worker.vcpus, "vCPU"), worker.memory);
+    let mut pool = match run.pools.len() {
+        0 | 1 => format!("{} × {}", number(run.workers_peak.into()), machine(worker)),
+        pools => format!("{} in {pools} pools ({})", number(run.workers_peak.into()), count(run.vcpus_peak, "vCPU")),
+    };
     if run.workers_final != run.workers_peak {
         pool += &format!(" at the peak, {} at the end", number(run.workers_final.into()));
     }
@@ -100,7 +99,8 @@ pub fn facts(run: &Run) -> Vec<Fact> {
         fact("CPU", format!("{} busy", percent(run.cpu_utilization)), "The busy share of the vCPU time paid for."),
     ];
     facts.extend(match &run.streaming {
-        None => [
+        Some(stream) => streaming::facts(run, stream),
+        None => vec![
             fact("Duration", format!("{}, of which start-up and shutdown {}", run.duration, run.overhead), "From submission to the end."),
             fact("Throughput", rate(run.throughput_per_s), "Source elements fully processed, over the whole duration."),
             fact("Cost", format!("{} a run{monthly}", usd(run.cost_usd.total)), "Dataflow's own bill, without other services."),
@@ -110,27 +110,6 @@ pub fn facts(run: &Run) -> Vec<Fact> {
                 "A bundle is a range of elements on one thread. A split gives the rest of a straggler to an idle thread.",
             ),
         ],
-        Some(stream) => [
-            fact(
-                "Latency",
-                if run.throughput_per_s > 0.0 {
-                    format!("p50 {}, p95 {}, p99 {}", stream.latency.p50, stream.latency.p95, stream.latency.p99)
-                } else {
-                    "no element finishes".into()
-                },
-                "From an element's arrival to the end of the pipeline, less the wait for its window. p99 is the time that 99% stay within.",
-            ),
-            fact(
-                "Throughput",
-                format!("{} of {} arriving", rate(run.throughput_per_s), rate(stream.input_per_s)),
-                "Source elements fully processed. The backlog is those that have arrived and are not; how far behind is the age of the oldest.",
-            ),
-            fact("Cost", format!("{} an hour{monthly}", usd(stream.cost_per_hour_usd)), "Dataflow's own bill, without other services. A month is 730 hours."),
-            fact("Simulated", format!("{} of traffic, with {retries}", run.duration - run.overhead), "Traffic starts when the first workers are ready."),
-        ],
     });
-    if let Some(state) = run.streaming.as_ref().map(|stream| stream.window_state_peak).filter(|state| state.0 > 0.0) {
-        facts.push(fact("Window state", state.to_string(), "The most that open windows held, over the whole job."));
-    }
     facts
 }

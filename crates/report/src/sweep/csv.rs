@@ -17,6 +17,7 @@ fn figures(point: &Point) -> Vec<(&'static str, Value)> {
         ("processes_per_vm", json!(run.worker.processes)),
         ("threads_per_vm", json!(run.worker.threads)),
         ("workers_peak", json!(run.workers_peak)),
+        ("vcpus_peak", json!(run.vcpus_peak)),
         ("duration_s", json!(run.duration)),
         ("throughput_per_s", json!(run.throughput_per_s)),
         ("cpu_utilization", json!(run.cpu_utilization)),
@@ -47,6 +48,13 @@ fn figures(point: &Point) -> Vec<(&'static str, Value)> {
             ("latency_p99_s", json!(stream.latency.p99)),
             ("backlog_elements", json!(stream.backlog_elements)),
             ("backlog_peak_s", json!(stream.backlog_peak)),
+            ("own_traffic_backlog_s", json!(stream.worst_in_own_traffic.as_ref().map_or(0.0, |worst| worst.backlog.0))),
+            ("worst_cause", json!(stream.worst.as_ref().map(|worst| worst.cause))),
+            ("catches_up", json!(stream.catches_up)),
+            ("recovery_s", json!(stream.recovery)),
+            ("launch_s", json!(stream.launch.duration)),
+            ("window_state_peak_bytes", json!(stream.window_state_peak.0.round() as u64)),
+            ("dropped_late_per_s", json!(stream.dropped_late_per_s)),
         ]);
     }
     figures

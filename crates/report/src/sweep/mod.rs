@@ -123,6 +123,8 @@ fn remark(point: &Point) -> String {
     let missed = point.misses.iter().map(|miss| match miss.goal {
         Goal::Works => "fails",
         Goal::Deadline | Goal::MaxLatency => "too slow",
+        Goal::MaxBacklog => "too far behind",
+        Goal::MaxRecovery => "slow to recover",
         Goal::MaxCost => "too dear",
         Goal::MaxVcpus => "over quota",
         Goal::MemoryHeadroom => "tight on memory",
