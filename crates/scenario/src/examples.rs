@@ -47,7 +47,9 @@ pub const EXAMPLES: &[Example] = examples![
     "streaming-threads",
     "python-streaming-threads",
     "daily-wave",
+    "sale-day",
     "outage",
+    "deduplication",
     "few-keys",
     "streaming-engine"
 ];

@@ -84,3 +84,19 @@ fn what_each_says_is_better_is_better() {
         assert!(better.outcome.works() && measure(&better) < 0.9 * measure(&worse), "{name}");
     }
 }
+
+#[test]
+fn an_update_meets_the_sale_for_less_than_a_fixed_pool() {
+    let [updated, late, fixed] = ["", "no-update", "fixed-pool"].map(|case| run("sale-day", case).streaming.unwrap());
+    assert!(updated.latency.p99.0 < 30.0 && late.latency.p99.0 > 30.0);
+    assert!(updated.cost_per_hour_usd < 0.7 * fixed.cost_per_hour_usd);
+}
+
+#[test]
+fn deduplication_holds_its_rate_times_its_lifetime() {
+    // 10,000 ids of 100 B a second, of which under 2% come twice.
+    for (case, seconds) in [("", 600.0), ("remember-an-hour", 3600.0)] {
+        let state = run("deduplication", case).streaming.unwrap().window_state_peak;
+        assert!((state.0 / (1e6 * seconds) - 1.0).abs() < 0.05, "{case}: {state}");
+    }
+}
