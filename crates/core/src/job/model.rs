@@ -205,7 +205,7 @@ model! { sdk;
     /// Age of its oldest waiting element above which a streaming job is behind, as for Dataflow's autoscaler
     behind_after: Time = Seconds(15.0), PERIOD, Documented, streaming;
     /// A failing job that processes under this share of its traffic has stalled
-    stalled_below: Number = 1e-3, SHARE, Assumed, streaming;
+    stalled_below: Number = 0.01, SHARE, Assumed, streaming;
     /// Time for which a failed streaming bundle holds its thread and key before it is tried again; Java's default
     retry_delay: Time = Seconds(10.0); ideal Seconds(1.0), PERIOD, Documented, streaming;
     /// Whether each streaming bundle is an event of its own: slow, and the check on the fast way

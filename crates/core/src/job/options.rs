@@ -25,6 +25,8 @@ pub struct Options {
     pub flexrs: bool,
     /// Each process's state and side-input cache, where an option sets it.
     pub cache: Option<CacheSize>,
+    /// Java's legacy streaming worker keeps state in a cache apart, and `cache` is then for side inputs alone.
+    pub legacy_state_cache: Option<Bytes>,
     /// The JVM's heap limit, where an option overrides the container's rule.
     pub max_heap: Option<Bytes>,
     /// The share of time in GC that the JVM's monitor calls thrashing; 1 switches the monitor off.
@@ -105,6 +107,7 @@ impl Options {
             right_fitting: false,
             flexrs: false,
             cache: None,
+            legacy_state_cache: None,
             max_heap: None,
             gc_thrashing_share: 0.5,
             max_runtime: Seconds::DAY * 10.0,

@@ -7,6 +7,8 @@ use super::stage::Resident;
 use super::task::Action;
 use crate::{Bytes, CacheSize, Job, Sdk, View};
 
+/// Each of the caches of Java's legacy worker, where no option sets it.
+pub(super) const LEGACY_CACHE: Bytes = Bytes(100e6);
 /// What Streaming Engine allows a side input.
 pub(crate) const STREAMING_ENGINE_LIMIT: Bytes = Bytes(80e6);
 
@@ -37,7 +39,7 @@ pub(super) fn cache_size(job: &Job, sdk: Sdk, memory: Bytes) -> Bytes {
         (Some(CacheSize::Fixed(size)), _) => size,
         (Some(CacheSize::ShareOfHeap(share)), Sdk::Java) => job.options.heap_limit(memory) * share,
         (None, Sdk::Java) if job.options.runner_v2 => job.options.heap_limit(memory) * 0.2,
-        (None, Sdk::Java) => Bytes::MB * 100.0,
+        (None, Sdk::Java) => LEGACY_CACHE,
         _ => Bytes::ZERO,
     }
 }

@@ -3,7 +3,7 @@
 
 use super::fusion::{Collection, Fuser};
 use super::keys::{KeySpread, chance_seen};
-use super::side_input::cache_size;
+use super::side_input::{LEGACY_CACHE, cache_size};
 use super::stage::{Resident, Stage};
 use super::task::{Action, Flow};
 use crate::units::Rate;
@@ -67,7 +67,11 @@ pub(super) fn share_caches(stages: &mut [Stage], job: &Job) {
         let (hints, machine) = (stage.hints(job), &job.options.machine);
         let (Some(state), Some(keys)) = (&mut stage.state, &stage.keys) else { continue };
         let sharers = users.iter().filter(|&&user| user == (stage.pool, stage.sdk)).count();
-        state.cache = cache_size(job, stage.sdk, machine.memory.max(hints.min_ram)) / sharers as f64;
+        let cache = match stage.sdk == Sdk::Java && !job.options.runner_v2 {
+            true => job.options.legacy_state_cache.unwrap_or(LEGACY_CACHE),
+            false => cache_size(job, stage.sdk, machine.memory.max(hints.min_ram)),
+        };
+        state.cache = cache / sharers as f64;
         if state.size > Bytes::ZERO && state.cache > Bytes::ZERO {
             let live = keys.sum(|share| state.live(Rate(stage.input.values * share), state.live_for));
             let each_vm = if stage.sdk == Sdk::Python && !job.options.single_process { machine.vcpus } else { 1 };

@@ -19,6 +19,11 @@ impl Pool<'_> {
         self.vms.iter().any(|(id, _)| self.worker(id).is_none())
     }
 
+    /// Whether some of its workers have yet to take their first work, or to come back from the job being down.
+    pub(crate) fn is_booting(&self) -> bool {
+        self.vms.iter().any(|(id, vm)| self.worker(id).is_none() && !vm.killed)
+    }
+
     pub(crate) fn is_closed(&self, now: Instant) -> bool {
         now < self.closed_until
     }
@@ -56,6 +61,7 @@ impl Pool<'_> {
     /// Kills a worker's processes and restarts them on the same VM.
     pub(crate) fn restart(&mut self, id: WorkerId, loss: Loss, now: Instant, supply: &mut impl Supply) {
         self.halt(id, loss, now, supply);
+        self.vms.get_mut(id).killed = true;
         // Never at once, or a crash loop would hang at one instant.
         let least = Seconds(if self.spec.job.is_streaming() { 1.0 } else { 1e-3 });
         self.start_again(id, now + self.spec.job.model.restart_time.max(least), now);
@@ -66,6 +72,7 @@ impl Pool<'_> {
         self.closed_until = self.closed_until.max(until);
         for id in self.vms.ids() {
             self.halt(id, Loss::Interrupted, now, supply);
+            self.vms.get_mut(id).killed = false;
             if until < Instant::NEVER {
                 self.start_again(id, until, now);
             }

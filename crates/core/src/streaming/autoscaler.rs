@@ -29,7 +29,7 @@ struct PoolScaler {
     wants: Option<i64>,
     /// The input at its last decision, if that was to shrink.
     shrank_at: Option<Rate>,
-    /// A size that it shrank to and had to leave again with no more traffic, and that traffic.
+    /// A size that has been too small for the traffic alone, and that traffic.
     too_small: (u32, Rate),
 }
 
@@ -131,7 +131,7 @@ impl PoolScaler {
     ) -> Option<(u32, String)> {
         let (pool, job, limits) = (&cluster.pools[id], cluster.job, cluster.pools.limits(id)?);
         // Workers that are still starting would be counted twice.
-        if pool.is_starting() || now < pool.autoscaling_paused_until {
+        if pool.is_booting() || now < pool.autoscaling_paused_until {
             self.looks.clear();
             return None;
         }
@@ -168,14 +168,16 @@ impl PoolScaler {
             }
         }
         let keys = |(stage, _)| queues.of(stage).iter().map(|queue| queue.keys).sum();
-        let (read, done) = (mean(|totals| totals.read, &first), mean(|totals| totals.done, &first));
+        // Large bundles end in waves, which one look can miss.
+        let read = mean(|totals| totals.read, &first).max(mean(|totals| totals.read, &previous));
+        let done = mean(|totals| totals.done, &first);
         let seen = Observed {
             workers,
             backlog_elements: unread + fired,
             input: mean(|totals| totals.arrived, &previous),
             throughput: if fired > unread { read.min(done) } else { read },
             cpu,
-            threads: mean(|totals| totals.activity.threads, &first).0 / pool.threads(),
+            threads: mean(|totals| totals.activity.threads, &first).0 / (f64::from(workers) * f64::from(pool.spec().shape.threads)),
             busy_vcpus,
             keys: queues.streaming().filter(|(_, stage)| stage.pool == id).map(keys).fold(0.0, f64::max),
             // Busy vCPUs show that some other branch would gain from more.
@@ -198,8 +200,10 @@ impl PoolScaler {
         let lasted = now - self.pressure.1 >= patience && (saw_a_window || pressure == Pressure::Behind);
         let decision = decision.filter(|_| lasted)?;
         let shrank_at = std::mem::replace(&mut self.shrank_at, (decision.to < workers).then_some(input));
-        if decision.to > workers && shrank_at.is_some_and(|then| input < then * (1.0 + band)) {
-            self.too_small = (workers, input);
+        let swung = shrank_at.is_some_and(|then| input < then * (1.0 + band));
+        if decision.to > workers && (swung || pressure == Pressure::Busy && done < input * (1.0 + band / 2.0)) {
+            let short = (f64::from(workers) * (input / seen.throughput)) as u32;
+            self.too_small = (short.clamp(workers, decision.to - 1), input);
         }
         Some((decision.to, decision.reason))
     }

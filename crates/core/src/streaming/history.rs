@@ -31,6 +31,8 @@ pub(super) struct History {
     /// The ends of the faults that the job has not recovered from, earliest last.
     faults: Vec<Instant>,
     recovery: Option<Seconds>,
+    /// At the last note.
+    unread: f64,
     was_behind: bool,
     pub caught_up_at: Instant,
 }
@@ -56,17 +58,13 @@ impl History {
         self.lag_peak = self.lag_peak.max(lag);
         self.note_cause(cluster, services, queues, pending, lag, now);
 
-        let backlog = queues.backlog();
+        let backlog: f64 = queues.sources.iter().map(|source| queues[source.queue].waiting).sum();
+        let shrinking = backlog < std::mem::replace(&mut self.unread, backlog);
         match &mut self.largest {
             largest if behind && largest.is_none_or(|(most, ..)| backlog > most) => {
                 *largest = Some((backlog, now, None))
             }
-            Some((_, _, gone @ None))
-                if !behind
-                    && !queues.all.iter().any(|it| it.waiting > it.limits.least * it.limits.slots && !it.fires()) =>
-            {
-                *gone = Some(now)
-            }
+            Some((most, _, gone @ None)) if !behind && (!shrinking || backlog < *most / 100.0) => *gone = Some(now),
             _ => {}
         }
         // Lost workers may leave a job behind only later, while their replacements start.

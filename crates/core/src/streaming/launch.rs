@@ -60,7 +60,7 @@ impl Launching {
         cluster: &Cluster,
         queues: &Queues,
         autoscaler: &Autoscaler,
-        resized: bool,
+        (resized, behind): (bool, bool),
         lag_peak: Seconds,
         now: Instant,
     ) -> bool {
@@ -75,8 +75,7 @@ impl Launching {
         if self.over {
             return false;
         }
-        // A worker that is restarting after a kill is no part of the launch.
-        let starting = cluster.pools.iter().any(|pool| pool.is_starting() && pool.last_kill.is_none());
+        let starting = cluster.pools.iter().any(|pool| pool.is_booting());
         if starting {
             self.set_up_at = now + setup(queues);
         }
@@ -88,11 +87,12 @@ impl Launching {
         } else if self.left_a_backlog && now - self.looked_at >= TREND.max(queues.longest_window()) {
             // What rises and falls by under a hundredth of the traffic is not being worked off.
             lasts = self.least < self.least_before - queues.rate().over(now - self.looked_at) / 100.0;
-            (self.left_a_backlog, self.looked_at) = (lasts, now);
+            // New workers take a while to reach their pace.
+            let too_soon = behind && now - self.until < cluster.job.model.autoscaling_patience;
+            (self.left_a_backlog, self.looked_at) = (lasts || too_soon, now);
             self.least_before = std::mem::replace(&mut self.least, f64::INFINITY);
         }
-        let crashing = cluster.pools.iter().any(|pool| pool.last_kill.is_some() && pool.is_starting());
-        self.over = !self.left_a_backlog && (autoscaler.is_content() || crashing);
+        self.over = !self.left_a_backlog && autoscaler.is_content();
         if lasts {
             (self.until, self.cost_usd, self.backlog_peak) = (now, cost_usd(cluster, queues, now), lag_peak);
         }

@@ -92,12 +92,13 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
         let queues = self.server.queues();
         self.busiest.iter_mut().zip(&queues.traffic).for_each(|(busiest, &traffic)| *busiest = busiest.max(traffic));
         let pending = Pending { more_workers: self.autoscaler.is_growing(), setup: self.launch.is_setting_up(now) };
-        self.history.note(cluster, services, queues, self.verdict.note(queues, now), pending, now);
+        let behind = self.verdict.note(queues, now);
+        self.history.note(cluster, services, queues, behind, pending, now);
         let throttled = services.throttling(cluster.id).is_some();
         let resized =
             self.autoscaler.due() <= now && now < self.end && self.autoscaler.look(cluster, queues, throttled, now);
         self.disturbed |= resized;
-        if self.launch.note(cluster, queues, &self.autoscaler, resized, self.history.lag_peak, now) {
+        if self.launch.note(cluster, queues, &self.autoscaler, (resized, behind), self.history.lag_peak, now) {
             self.history.worst = None;
             self.server.queues_mut().tally.forget_launch();
         }
@@ -208,8 +209,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             queues.all.iter().map(|queue| queue.line.total().source).sum::<f64>() + self.server.in_bundles();
         assert!((in_queues - backlog_elements).abs() <= 1e-6 * tally.arrived + 1e-3, "no element is lost or invented");
 
-        let killed = cluster.pools.iter().any(|pool| pool.last_kill.is_some());
-        let troubled = killed || tally.retries > 0.0 || services.ids().any(|service| services.is_down(service));
+        let killed = cluster.pools.iter().any(|pool| pool.last_kill.is_some_and(|(at, _)| at > self.verdict.tail));
+        let troubled = killed || self.verdict.mostly_retries(queues) || services.ids().any(|service| services.is_down(service));
         let (window_state_peak, overfull) =
             findings::state(queues, &self.busiest, cluster.pools.workers_peak, duration);
         // An autoscaler that lets a backlog build and clears it, over and over, may be stopped at any point of that.
@@ -220,7 +221,10 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             outcome => outcome,
         };
         let failure = overfull.or_else(|| (outcome == Outcome::Stalled).then(|| self.stall(cluster, services, now)));
-        let undecided = self.autoscaler.is_growing() && self.history.caught_up_at < now
+        let worsening = self.history.worst.as_ref().is_some_and(|worst| queues.start + worst.at > self.verdict.tail);
+        let undecided = troubled && self.verdict.is_fading(queues)
+            || worsening && outcome.works() && self.history.caught_up_at < self.verdict.tail
+            || self.autoscaler.is_growing() && self.history.caught_up_at < now
             || self.verdict.is_creeping() && (outcome.works() || self.history.caught_up_at > self.verdict.tail);
         let (backlog_clear, recovery) = self.history.catching_up(self.verdict.time_left(queues), now);
 

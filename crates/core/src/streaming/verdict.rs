@@ -38,6 +38,8 @@ pub(super) struct Verdict {
     needs: Vec<Rate>,
     /// The least backlog, as time at the traffic's rate, in the last stretch but one and in the last.
     lows: [Seconds; 2],
+    /// Retries less bundles that got through, when the last stretch began.
+    excess_retries: f64,
 }
 
 impl Verdict {
@@ -65,7 +67,7 @@ impl Verdict {
             noted: queues.start,
             drains,
             needs,
-            lows: [Seconds::INFINITY; 2],
+            lows: [Seconds::INFINITY; 2], excess_retries: 0.0,
         }
     }
 
@@ -83,6 +85,9 @@ impl Verdict {
             let most = rate.over(queues.job.model.behind_after) + usual;
             let waiting = waiting(id, queues);
             (drain.processed, drain.behind) = (processed, waiting > most && waiting > 1.0);
+        }
+        if now <= self.tail {
+            self.excess_retries = excess_retries(queues);
         }
         if now > self.tail - self.stretch {
             let low = &mut self.lows[usize::from(now > self.tail)];
@@ -112,6 +117,16 @@ impl Verdict {
         }
     }
 
+    /// Whether most attempts in the last stretch failed.
+    pub(super) fn mostly_retries(&self, queues: &Queues) -> bool {
+        excess_retries(queues) > self.excess_retries
+    }
+
+    /// Whether a stage gets so little done that it may be on its way to a stall.
+    pub(super) fn is_fading(&self, queues: &Queues) -> bool {
+        self.behind(queues).any(|(_, rate, need)| rate <= need * (10.0 * queues.job.model.stalled_below))
+    }
+
     /// Whether the backlog is growing too slowly to have shown yet, or has only just begun to.
     pub(super) fn is_creeping(&self) -> bool {
         let brief = self.drains.iter().any(|drain| drain.behind && drain.time < self.stretch * 0.9);
@@ -124,6 +139,10 @@ impl Verdict {
             .map(|(backlog, rate, need)| (rate - need).max(Rate::ZERO).time_for(backlog))
             .fold(Seconds::ZERO, Seconds::max)
     }
+}
+
+fn excess_retries(queues: &Queues) -> f64 {
+    queues.tally.retries - queues.tally.counts.iter().map(|count| count.bundles).sum::<f64>()
 }
 
 fn waiting(stage: StageId, queues: &Queues) -> f64 {

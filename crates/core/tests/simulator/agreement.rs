@@ -7,6 +7,7 @@ use crate::generator::Dice;
 use crate::jobs::*;
 
 const DURATION: f64 = 1200.0;
+const BUSY: f64 = 100.0;
 
 fn keys(dice: &mut Dice) -> Keys {
     let count = dice.between(10.0, 1e6).round();
@@ -84,15 +85,36 @@ fn source(rate: f64, dice: &mut Dice) -> Step {
     Step { element_size: Some(Bytes(dice.between(100.0, 5000.0))), ..Step::new("Read", Kind::Stream(stream), vec![]) }
 }
 
+/// For a hundred times the traffic: cheaper elements, and few enough keys for each bundle to be simulated.
+fn scale_up(step: &mut Step, dice: &mut Dice) {
+    (step.wait.mean, step.failure_rate) = (step.wait.mean / BUSY, step.failure_rate / BUSY);
+    step.memory.per_output = step.memory.per_output / 10.0;
+    step.batch = step.call.map(|_| Batch { size: 500.0, cpu: Seconds::ZERO });
+    step.triggering.early = step.triggering.early.filter(|trigger| matches!(trigger, Trigger::Every(_)));
+    match &mut step.kind {
+        Kind::GroupByKey { keys, window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. } => keys.count = keys.count.min(3000.0),
+        Kind::Map { keys: Some(keys) } | Kind::GroupByKey { keys, .. } | Kind::Combine { keys, .. } => keys.count = dice.between(8.0, 50.0).round(),
+        Kind::Stream(stream) => stream.late = None,
+        _ => {}
+    }
+    if let Kind::GroupByKey { window: Some(window @ Window::Session { .. }), .. } = &mut step.kind {
+        *window = Window::Fixed(Seconds::MINUTE);
+    }
+}
+
 pub(crate) fn loaded_job(seed: u64) -> Job {
     let dice = &mut Dice::new(seed);
     let (sdk, vcpus, workers) = (dice.pick(&[Sdk::Python, Sdk::Java, Sdk::Go]), dice.pick(&[2, 4]), dice.whole(1, 4));
     let (rate, stages) = (dice.between(50.0, 600.0), dice.pick(&[1, 2, 2, 3, 3]));
+    let (busy, rate) = if seed % 4 == 3 { (true, rate * BUSY) } else { (false, rate) };
     let caller = dice.maybe(0.35, |dice| dice.whole(1, stages) - 1);
     let mut steps = vec![source(rate, dice)];
     for stage in 0..stages {
         let step = if stage == 0 { map(0.0, 0.0) } else { after_a_shuffle(dice) };
         steps.push(with_costs(step, caller == Some(stage), dice));
+    }
+    if busy {
+        steps.iter_mut().for_each(|step| scale_up(step, dice));
     }
     let mut job = Job {
         mode: Mode::Streaming { duration: Seconds(DURATION) },

@@ -149,7 +149,7 @@ fn mode(root: &Node, streaming: bool, steps: &[dfsim_core::Step], notes: &mut No
     }
     let streams =
         || steps.iter().filter_map(|step| if let Kind::Stream(stream) = &step.kind { Some(stream) } else { None });
-    let whole = streams().map(|stream| read::length(&stream.traffic)).fold(Seconds::HOUR, Seconds::max);
+    let whole = streams().map(|stream| stream.traffic.length()).fold(Seconds::HOUR, Seconds::max);
     // A fault or an update tells nothing unless there is time to see what follows it.
     let whole =
         schedule::ends(root).filter(|end| *end >= whole).map(|end| end + Seconds::HOUR).fold(whole, Seconds::max);

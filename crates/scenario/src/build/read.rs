@@ -119,17 +119,6 @@ fn steps(list: &Node, scaled: &dyn Fn(f64) -> Checked<f64>) -> Checked<Vec<(Seco
     }
 }
 
-/// The whole profile: one period of a wave, or every step, of which the last is as long as the one before it.
-pub(super) fn length(traffic: &Traffic) -> Seconds {
-    match traffic {
-        Traffic::Wave { period, .. } => *period,
-        Traffic::Steps(steps) => match steps[..] {
-            [.., (before, _), (last, _)] => last + (last - before),
-            _ => start(traffic) + Seconds::HOUR,
-        },
-    }
-}
-
 pub(super) fn start(traffic: &Traffic) -> Seconds {
     if let Traffic::Steps(steps) = traffic { steps[0].0 } else { Seconds::ZERO }
 }

@@ -66,6 +66,7 @@ impl<'a> Launch<'a> {
         options.right_fitting = self.right_fitting(&worker.machine, flexrs, pool.autoscaling.is_some(), notes)?;
         options.flexrs = flexrs.is_some();
         options.cache = self.cache(runner.v2, notes)?;
+        options.legacy_state_cache = self.given.number("worker_cache_mb").map(|megabytes| Bytes::MIB * megabytes);
         options.max_heap = self.features().on("set_recommended_max_xmx").map(|_| Bytes::GIB * 32.0);
         if let Some(percent) = self.given.number("gc_thrashing_percentage_per_period") {
             options.gc_thrashing_share = percent / 100.0;
@@ -131,7 +132,7 @@ impl<'a> Launch<'a> {
         let heeded = [
             ("max_cache_memory_usage_mb", runner_v2 && (java || self.runs(Sdk::Python))),
             ("max_cache_memory_usage_percent", runner_v2 && java),
-            ("worker_cache_mb", !runner_v2 && !self.streaming),
+            ("worker_cache_mb", !runner_v2),
             ("streaming_side_input_cache_mb", !runner_v2 && self.streaming),
         ];
         let mut cache = None;
@@ -143,6 +144,7 @@ impl<'a> Launch<'a> {
                 Some(_) if !heeded => {
                     notes.warn(format!("`{name}` is not modelled for this SDK and runner, so it is ignored"))
                 }
+                Some(_) if name == "worker_cache_mb" && self.streaming => {}
                 Some(percent) if name.ends_with("percent") => {
                     cache = cache.or(Some(CacheSize::ShareOfHeap(percent / 100.0)))
                 }

@@ -48,8 +48,8 @@ pub(super) struct Flows {
     pub queues: Vec<Flow>,
     /// By stage.
     pub stages: Vec<StageFlow>,
-    /// By queue: its rate in the last step.
-    last_rates: Vec<Rate>,
+    /// By queue, in the last step.
+    last: Vec<Flow>,
     pushing_back: bool,
 }
 
@@ -75,7 +75,7 @@ impl Flows {
             costs: queues.all.iter().map(|_| Cost::default()).collect(),
             queues: vec![Flow::default(); queues.all.len()],
             stages: vec![StageFlow::default(); queues.stages.len()],
-            last_rates: vec![Rate::ZERO; queues.all.len()],
+            last: vec![Flow::default(); queues.all.len()],
             pushing_back: false,
         }
     }
@@ -103,7 +103,7 @@ impl Flows {
 
     /// Notes who held whom back, for the next step.
     pub(super) fn settle(&mut self, queues: &Queues) {
-        self.last_rates.iter_mut().zip(&self.queues).for_each(|(rate, flow)| *rate = flow.rate);
+        self.last.clone_from(&self.queues);
         self.pushing_back = self.stages.iter().any(|stage| stage.paced);
         self.stages.iter_mut().for_each(|stage| stage.held_back = (0.0, Rate::ZERO));
         for (id, stage) in queues.streaming().filter(|_| self.pushing_back) {
@@ -181,7 +181,7 @@ impl Flows {
             let intakes = queues.ids_of(id).map(|it| {
                 let (queue, flow) = (&queues[it], fastest(it));
                 if fires {
-                    return queue.intake(queue.waiting - self.last_rates[it].over(span) / 2.0, queues.job)
+                    return queue.intake(queue.waiting - self.last[it].rate.over(span) / 2.0, queues.job)
                         / queue.share;
                 }
                 let rate = if allowed < 1.0 { most * part(it) * allowed } else { flow.rate };
@@ -224,9 +224,12 @@ impl Flows {
             flow.rate.over(span + flow.turn.key) + flow.size * limits.sharers(flow.bundles().over(flow.turn.key))
         };
         if limits.most > limits.least && needs(&full) < available {
-            root_near(self.queues[id].size.max(1.0).ln(), (limits.least.ln(), limits.most.ln()), 1e-4, |log| {
+            // Bundles grow only as those in hand end, and the ones in hand are half way through on average.
+            let size = self.last[id].size.max(limits.least);
+            let longest = self.full(id, queue, size, size).turn.key + span * 2.0;
+            root_near(size.ln(), (limits.least.ln(), limits.most.ln()), 1e-4, |log| {
                 full = self.full(id, queue, log.exp(), log.exp());
-                (available / needs(&full)).ln()
+                (available / needs(&full)).min(longest / full.turn.key).ln()
             });
         }
         Flow { input, waiting: (available - full.rate.over(span + full.turn.key)).max(0.0), ..full }

@@ -128,20 +128,23 @@ impl Latencies {
         self.undrawn += elements.source;
         for draw in 0..draws as u32 {
             let along = (f64::from(draw) + self.rng.random::<f64>()) / draws;
-            let latency = self.draw(id, ages.0 + (ages.1 - ages.0) * along, queues);
+            let latency = self.draw(id, ages.0 + (ages.1 - ages.0) * along, to - queues.start, queues).min(to - queues.start);
             queues.tally.sample(stage, each, latency, self.rng.random());
             self.undrawn -= each;
         }
     }
 
     /// Follows one element back to its source or its window.
-    fn draw(&mut self, mut id: QueueId, mut age: Seconds, queues: &Queues) -> Seconds {
+    fn draw(&mut self, mut id: QueueId, mut age: Seconds, elapsed: Seconds, queues: &Queues) -> Seconds {
         let mut drawn = Seconds::ZERO;
         loop {
             let (own, stage) = (self.passages[id], queues[id].stage_id);
             drawn += Varying::new(own.mean, own.variance).draw(&mut self.rng);
             if own.failures > 0.0 {
-                drawn += own.per_failure * (self.rng.sample::<f64, _>(Exp1) / own.failures.recip().ln_1p()).floor();
+                // Those that would still be failing have not left.
+                let rarity = own.failures.recip().ln_1p();
+                let left = -(-rarity * (elapsed / own.per_failure).ceil()).exp_m1();
+                drawn += own.per_failure * (-(-left * self.rng.random::<f64>()).ln_1p() / rarity).floor();
             }
             age -= own.counted;
             let feeders = &self.feeders[stage];

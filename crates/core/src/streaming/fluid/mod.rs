@@ -31,6 +31,8 @@ const LONGEST_STEP: Seconds = Seconds(60.0);
 /// A step aims to move the elements in flight by this share, and is at most so many times as long as the last.
 const MOVE: f64 = 0.3;
 const GROWTH: f64 = 4.0;
+/// A queue that a step drains to within this share is emptied.
+const REMNANT: f64 = 0.1;
 
 pub(crate) struct Fluid<'a> {
     queues: Queues<'a>,
@@ -141,13 +143,22 @@ impl Fluid<'_> {
         for (stage, _) in self.queues.streaming() {
             // Its times are sums, weighted by `count`.
             let input = self.inputs[stage];
+            let mean = |sum: Instant| from + sum.since_start() / input.count.max(f64::MIN_POSITIVE);
             if input.count > 0.0 {
-                let mean = |sum: Instant| from + sum.since_start() / input.count;
                 self.queues.deliver(stage, Elements { from: mean(input.from), to: mean(input.to), ..input });
             }
             for id in self.queues.ids_of(stage) {
-                let flow = self.flows.queues[id];
-                let Some(elements) = self.queues[id].line.take(flow.rate.over(span)) else { continue };
+                let (flow, line) = (self.flows.queues[id], &mut self.queues[id].line);
+                let (wanted, level) = (flow.rate.over(span), line.total().count);
+                // With nothing coming in, a level would only ever tend to zero.
+                let drained = flow.input <= Rate::ZERO && flow.waiting <= 0.0 && level - wanted < level * REMNANT;
+                let Some(mut elements) = line.take(if drained { level } else { wanted }) else { continue };
+                // A queue with time to spare does not spread what it had at the start over the whole step.
+                if flow.waiting <= 0.0 && flow.fullness > 0.0 {
+                    let at_once = (flow.rate / flow.fullness).time_for((level - flow.input.over(span)).max(0.0));
+                    let age = (from - elements.from + at_once).max(if input.count > 0.0 { to - mean(input.to) } else { Seconds::ZERO });
+                    elements.to = elements.to.max(to - age - flow.turn.key);
+                }
                 let (bundles, cost, tally) =
                     (elements.count / flow.size, &self.flows.costs[id], &mut self.queues.tally);
                 tally.metered += cost.demand.metered * bundles
