@@ -85,7 +85,14 @@ impl Vms {
         let limit = job.model.worker_variation_limit;
         let speed =
             job.options.machine.speed * (1.0 + (side * deviation * job.model.worker_variation).clamp(-limit, limit));
-        let vm = Vm { serial: self.serials, speed, billed_from: now + job.model.boot_time, ready_at, draining: false, killed: false };
+        let vm = Vm {
+            serial: self.serials,
+            speed,
+            billed_from: now + job.model.boot_time,
+            ready_at,
+            draining: false,
+            killed: false,
+        };
         let id = self.vacant.pop().unwrap_or_else(|| {
             self.vms.push(None);
             WorkerId::new(self.vms.len() - 1)

@@ -139,9 +139,9 @@ impl PoolScaler {
         let latest = Totals {
             at: now,
             activity: pool.activity(now),
-            arrived: tally.arrived,
+            arrived: tally.totals.arrived,
             read: queues.read(),
-            done: tally.done,
+            done: tally.totals.done,
         };
         let (window, patience) = (queues.longest_window(), job.model.autoscaling_patience);
         let remembered = (patience.max(window) / job.model.autoscaling_period).ceil().max(2.0) as usize;
@@ -177,7 +177,8 @@ impl PoolScaler {
             input: mean(|totals| totals.arrived, &previous),
             throughput: if fired > unread { read.min(done) } else { read },
             cpu,
-            threads: mean(|totals| totals.activity.threads, &first).0 / (f64::from(workers) * f64::from(pool.spec().shape.threads)),
+            threads: mean(|totals| totals.activity.threads, &first).0
+                / (f64::from(workers) * f64::from(pool.spec().shape.threads)),
             busy_vcpus,
             keys: queues.streaming().filter(|(_, stage)| stage.pool == id).map(keys).fold(0.0, f64::max),
             // Busy vCPUs show that some other branch would gain from more.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::Seconds;
 use crate::units::Instant;
 
 const MOST_RUNS: usize = 2048;
@@ -45,6 +46,10 @@ impl Line {
 
     pub(super) fn oldest(&self) -> Instant {
         self.runs.front().map_or(Instant::NEVER, |run| run.from)
+    }
+
+    pub(super) fn postpone(&mut self, span: Seconds) {
+        self.runs.iter_mut().for_each(|run| (run.from, run.to) = (run.from + span, run.to + span));
     }
 
     pub(super) fn push(&mut self, run: Elements) {

@@ -12,6 +12,7 @@ use super::limits::commit_time;
 use super::queue::amount;
 use super::queues::Queues;
 use super::server::Server;
+use super::tally::Sample;
 use crate::engine::Cluster;
 use crate::events::Slots;
 use crate::ids::{Id, LoadId, QueueId, WorkerId};
@@ -61,6 +62,8 @@ pub(crate) struct Exact<'a> {
     commits: VecDeque<(Instant, usize)>,
     /// By stage and by what it feeds: the output that it may still start on.
     allowances: Vec<Vec<f64>>,
+    /// By stage: its bundles on threads.
+    running: Vec<u32>,
     /// By source.
     next_fetch: Vec<Instant>,
     /// By pool.
@@ -168,13 +171,14 @@ impl Exact<'_> {
         let (own, stage) = (&mut self.outstanding[queue], self.queues[queue].stage_id);
         (own.held, own.committing) = (own.held - 1.0, own.committing - 1.0);
         let tally = &mut self.queues.tally;
-        tally.metered += metered;
-        tally.largest_bundle[stage] = tally.largest_bundle[stage].max(elements.values);
+        tally.totals.metered += metered;
+        tally.peaks[stage].values = tally.peaks[stage].values.max(elements.values);
         let mut outputs = self.queues.process(queue, elements, 1.0).peekable();
         if outputs.peek().is_none() {
             let latency = now - (elements.from + (elements.to - elements.from) * self.rng.random::<f64>());
             self.queues.tally.leave(stage, elements.source, latency);
-            self.queues.tally.sample(stage, elements.source, latency, self.rng.random());
+            let latency = latency + self.queues.tally.filling(stage, self.rng.random());
+            self.queues.tally.sample(Sample { latency, source: elements.source });
         }
         outputs.for_each(|(stage, elements)| self.queues.deliver(stage, elements));
     }
@@ -227,6 +231,7 @@ impl<'a> Server<'a> for Exact<'a> {
             commits: VecDeque::new(),
             allowances: queues.stages.iter().map(|stage| vec![0.0; stage.feeds.len()]).collect(),
             next_fetch: vec![Instant::NEVER; queues.sources.len()],
+            running: vec![0; queues.stages.len()],
             workers: Vec::new(),
             joined_line: 0,
             step_began: queues.start,
@@ -250,12 +255,12 @@ impl<'a> Server<'a> for Exact<'a> {
         services: &mut Services,
         _: bool,
         now: Instant,
-        latest: Instant,
+        (firing, latest): (Instant, Instant),
     ) -> Instant {
         let taking = |pool: &Pool| (pool.ready().filter(|(_, worker)| worker.allowed > 0).count() as f64).max(1.0);
         self.workers = cluster.pools.iter().map(taking).collect();
         self.queues.fit(self.workers.iter().copied(), &cluster.pools);
-        let ends = latest.min(now + STEP);
+        let ends = latest.min(firing).min(now + STEP);
         self.queues.follow_traffic(now, ends);
         (0..self.next_fetch.len()).for_each(|source| self.fetch_after(source, now));
         self.allow(now - self.step_began);
@@ -312,24 +317,24 @@ impl Supply for Exact<'_> {
         })?;
         let (_, bundle) = self.outstanding[id].line.pop_front()?;
         assert!(self.outstanding[id].held <= self.queues[id].keys.round(), "a key runs one bundle at a time");
-        let count = &mut self.queues.tally.counts[bundle.stage];
-        count.running += 1;
-        count.peak = count.peak.max(count.running);
+        let (running, peaks) = (&mut self.running[bundle.stage], &mut self.queues.tally.peaks[bundle.stage]);
+        *running += 1;
+        peaks.threads = peaks.threads.max(*running);
         Some(bundle)
     }
 
     fn finished(&mut self, thread: &Thread, now: Instant) {
-        let (item, count) = (thread.bundle.item as usize, &mut self.queues.tally.counts[thread.bundle.stage]);
-        count.running -= 1;
-        count.longest = count.longest.max(now - thread.started);
+        let (item, peaks) = (thread.bundle.item as usize, &mut self.queues.tally.peaks[thread.bundle.stage]);
+        self.running[thread.bundle.stage] -= 1;
+        peaks.time = peaks.time.max(now - thread.started);
         self.outstanding[self.items[item].queue].committing += 1.0;
         self.commits.push_back((now + commit_time(self.queues.job), item));
         self.due = now;
     }
 
     fn failed(&mut self, thread: Thread, _: Loss, now: Instant) {
-        self.queues.tally.counts[thread.bundle.stage].running -= 1;
-        self.queues.tally.retries += 1.0;
+        self.running[thread.bundle.stage] -= 1;
+        self.queues.tally.totals.retries += 1.0;
         self.join_line(self.items[thread.bundle.item as usize].queue, thread.bundle);
         self.due = now;
     }

@@ -62,8 +62,9 @@ pub(super) fn dropped_late(queues: &Queues) -> Rate {
 /// The steps whose batches never fill, and are under half full on average.
 pub(super) fn short_batches(queues: &Queues) -> Vec<ShortBatch> {
     let (job, tally, mut found) = (queues.job, &queues.tally, Vec::<ShortBatch>::new());
-    for (id, stage) in queues.streaming().filter(|&(id, _)| tally.counts[id].bundles > 0.0) {
-        let (mean, largest) = (tally.counts[id].values / tally.counts[id].bundles, tally.largest_bundle[id]);
+    for (id, stage) in queues.streaming().filter(|&(id, _)| tally.totals.stages[id].bundles > 0.0) {
+        let (mean, largest) =
+            (tally.totals.stages[id].values / tally.totals.stages[id].bundles, tally.peaks[id].values);
         for (step, flow) in stage.inputs_of_steps() {
             let step = &job.steps[step];
             let reaching = |values| flow.of(amount(stage, 1.0, values));

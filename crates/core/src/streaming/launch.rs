@@ -111,7 +111,7 @@ impl Launching {
 
 /// From submission.
 pub(super) fn cost_usd(cluster: &Cluster, queues: &Queues, now: Instant) -> f64 {
-    cluster.job.prices.bill(&cluster.pools.paid(now).usage(queues.tally.metered, now, cluster.job)).total
+    cluster.job.prices.bill(&cluster.pools.paid(now).usage(queues.tally.totals.metered, now, cluster.job)).total
 }
 
 /// Each stage sets up when the first elements reach it, so their times add; and a window's first firing comes late.

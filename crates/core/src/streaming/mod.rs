@@ -29,9 +29,11 @@ use history::{History, Pending};
 use launch::{Launching, cost_usd};
 use queues::Queues;
 use server::Server;
+use tally::{Peaks, Processed};
 use verdict::Verdict;
 
-use crate::engine::{Cluster, Ending, Workload};
+use crate::engine::{Cluster, Ending, StageCount, Workload};
+use crate::pipeline::Stage;
 use crate::pool::{Loss, Supply, start_up};
 use crate::record::Reading;
 use crate::services::Services;
@@ -108,13 +110,14 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
         let queues = self.server.queues_mut();
         let firing = queues.fire_windows(now, S::NEAR_ENOUGH).max(now + Seconds(5e-3));
         let tail = if now < self.verdict.tail { self.verdict.tail } else { self.end };
-        let latest = [self.autoscaler.due(), tail, firing].into_iter().fold(self.end, Instant::min);
+        let latest = self.autoscaler.due().min(tail);
         let (start, longest) = (queues.start, latest.min(now + Seconds::MINUTE));
         let changes =
             queues.sources.iter().map(|source| start + source.stream.traffic.span_end(now - start, longest - start));
         // Rounding must not move the step's end off the time that it is for.
         let latest = changes.filter(|&at| at > now && at.0 < longest.0 - 1e-6).fold(longest, Instant::min);
-        self.step_ends = self.server.begin_step(cluster, services, std::mem::take(&mut self.disturbed), now, latest);
+        self.step_ends =
+            self.server.begin_step(cluster, services, std::mem::take(&mut self.disturbed), now, (firing, latest));
     }
 
     fn stall(&self, cluster: &Cluster, services: &Services, now: Instant) -> Failure {
@@ -126,11 +129,11 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
                     (cause, "the JVMs thrash in garbage collection and restart, again and again".into())
                 }
                 (Some((_, cause)), ..) => (cause, "the workers run out of memory and restart, again and again".into()),
-                (.., Some(service)) if self.server.queues().tally.retries > 0.0 => (
+                (.., Some(service)) if self.server.queues().tally.totals.retries > 0.0 => (
                     Cause::ServiceUnavailable,
                     format!("calls to \"{}\" run out of retries, again and again", services.name(service)),
                 ),
-                _ if self.server.queues().tally.retries > 0.0 => {
+                _ if self.server.queues().tally.totals.retries > 0.0 => {
                     (Cause::WorkItemFailed, "bundles throw, and are retried without end".into())
                 }
                 _ => (Cause::WorkItemFailed, "next to nothing is processed".into()),
@@ -195,8 +198,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
         let queues = self.server.queues();
         let stated: f64 = queues.job.streams().map(|stream| stream.backlog).sum();
         reading.activity.elements = queues.read();
-        reading.arrived = (queues.tally.arrived - stated).max(0.0);
-        reading.latency = (queues.tally.latency_sum, queues.tally.done);
+        reading.arrived = (queues.tally.totals.arrived - stated).max(0.0);
+        reading.latency = (queues.tally.totals.latency, queues.tally.totals.done);
         reading.backlog_elements = queues.backlog();
         reading.backlog = queues.lag(reading.at);
         self.server.read(reading);
@@ -207,10 +210,14 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
         let (tally, duration, backlog_elements) = (&queues.tally, job.duration(), queues.backlog());
         let in_queues =
             queues.all.iter().map(|queue| queue.line.total().source).sum::<f64>() + self.server.in_bundles();
-        assert!((in_queues - backlog_elements).abs() <= 1e-6 * tally.arrived + 1e-3, "no element is lost or invented");
+        assert!(
+            (in_queues - backlog_elements).abs() <= 1e-6 * tally.totals.arrived + 1e-3,
+            "no element is lost or invented"
+        );
 
         let killed = cluster.pools.iter().any(|pool| pool.last_kill.is_some_and(|(at, _)| at > self.verdict.tail));
-        let troubled = killed || self.verdict.mostly_retries(queues) || services.ids().any(|service| services.is_down(service));
+        let troubled =
+            killed || self.verdict.mostly_retries(queues) || services.ids().any(|service| services.is_down(service));
         let (window_state_peak, overfull) =
             findings::state(queues, &self.busiest, cluster.pools.workers_peak, duration);
         // An autoscaler that lets a backlog build and clears it, over and over, may be stopped at any point of that.
@@ -232,24 +239,30 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
         let settled = launch.settled && self.launch.until < now;
         let (since, paid) =
             if settled { (self.launch.until, launch.cost_usd) } else { (queues.start, self.launch.cost_at_start) };
-        let progress = if tally.arrived > 0.0 { 1.0 - backlog_elements / tally.arrived } else { 1.0 };
-        let ended = |count: &crate::engine::StageCount| match count.end {
-            Some(_) => *count,
-            None => crate::engine::StageCount { end: Some(now), progress, ..*count },
+        let progress = if tally.totals.arrived > 0.0 { 1.0 - backlog_elements / tally.totals.arrived } else { 1.0 };
+        let count = |((stage, processed), peaks): ((&Stage, &Processed), &Peaks)| StageCount {
+            start: Some(queues.start),
+            end: Some(if stage.bounded { queues.start } else { now }),
+            peak: peaks.threads,
+            values: if stage.bounded { stage.input.values } else { processed.values },
+            progress: if stage.bounded { 1.0 } else { progress },
+            bundles: processed.bundles,
+            longest: peaks.time,
+            ..StageCount::default()
         };
         Ending {
             outcome,
             open_ended: outcome != Outcome::Stalled
                 && (undecided || !settled || outcome.works() && self.history.is_recovering(now)),
             failure,
-            throughput: Rate::of(tally.arrived - backlog_elements, duration),
-            retries: tally.retries.round() as u64,
-            metered: tally.metered,
-            stages: tally.counts.iter().map(ended).collect(),
+            throughput: Rate::of(tally.totals.arrived - backlog_elements, duration),
+            retries: tally.totals.retries.round() as u64,
+            metered: tally.totals.metered,
+            stages: cluster.stages.iter().zip(&tally.totals.stages).zip(&tally.peaks).map(count).collect(),
             streaming: Some(StreamingRun {
                 latency: tally.latency(settled),
                 latency_from_window_close: queues.all.iter().any(|queue| queue.windows.is_some()),
-                input_per_s: (tally.arrived - job.streams().map(|stream| stream.backlog).sum::<f64>()).max(0.0)
+                input_per_s: (tally.totals.arrived - job.streams().map(|stream| stream.backlog).sum::<f64>()).max(0.0)
                     / duration.0,
                 backlog_elements,
                 backlog_peak: self.history.lag_peak,

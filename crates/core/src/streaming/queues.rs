@@ -7,8 +7,7 @@ use rand::RngExt;
 use super::elements::Elements;
 use super::limits::{fit, room_after};
 use super::queue::{Fired, Queue, amount};
-use super::tally::Tally;
-use crate::engine::StageCount;
+use super::tally::{Processed, Tally};
 use crate::ids::{Id, QueueId, StageId};
 use crate::pipeline::Stage;
 use crate::pool::Pool;
@@ -40,6 +39,7 @@ pub(super) struct Source<'a> {
     pub stream: &'a Stream,
     /// Until the end of this step.
     pub rate: Rate,
+    pub peak: Rate,
 }
 
 impl<'a> Queues<'a> {
@@ -50,7 +50,12 @@ impl<'a> Queues<'a> {
             if !stage.bounded {
                 all.extend(Queue::of(id, stage, start, job));
                 if let (Kind::Stream(stream), true) = (&job.steps[stage.origin_step].kind, stage.is_read()) {
-                    sources.push(Source { queue: QueueId::new(first), stream, rate: Rate::ZERO });
+                    sources.push(Source {
+                        queue: QueueId::new(first),
+                        stream,
+                        rate: Rate::ZERO,
+                        peak: stream.traffic.peak(job.duration()),
+                    });
                 }
             }
             ranges.push(first..all.len());
@@ -64,7 +69,12 @@ impl<'a> Queues<'a> {
             ranges,
             sources,
             start,
-            tally: Tally::new(stages, start),
+            tally: Tally::new(
+                stages,
+                job.streams()
+                    .map(|it| it.backlog + Rate(it.traffic.mean(Seconds::ZERO, job.duration())).over(job.duration()))
+                    .sum(),
+            ),
             traffic,
             fitted: Vec::new(),
             luck,
@@ -131,7 +141,7 @@ impl<'a> Queues<'a> {
     }
 
     pub(super) fn arrive(&mut self, source: usize, count: f64, from: Instant, to: Instant) {
-        self.tally.arrived += count;
+        self.tally.totals.arrived += count;
         self.all[self.sources[source].queue].push(Elements { count, values: count, source: count, from, to }, None);
     }
 
@@ -144,9 +154,8 @@ impl<'a> Queues<'a> {
         bundles: f64,
     ) -> impl Iterator<Item = (StageId, Elements)> + use<'a> {
         let Queue { stage, stage_id, .. } = self.all[id];
-        let StageCount { values, bundles: counted, .. } = &mut self.tally.counts[stage_id];
-        (*values, *counted) = (*values + elements.values, *counted + bundles);
-        self.tally.processed[stage_id] += elements.source;
+        self.tally.totals.stages[stage_id]
+            .add(&Processed { source: elements.source, values: elements.values, bundles }, 1.0);
         let amount = amount(stage, bundles, elements.values);
         let outputs =
             stage.feeds.iter().map(move |&(to, flow)| (to, flow.of(amount))).filter(|&(_, count)| count > 0.0);
@@ -205,6 +214,15 @@ impl<'a> Queues<'a> {
         next
     }
 
+    /// Keeps everything that waits as it is, for so long.
+    pub(super) fn stand_still(&mut self, span: Seconds) {
+        for queue in &mut self.all {
+            queue.line.postpone(span);
+            queue.oldest += span;
+            queue.windows.iter_mut().for_each(|windows| windows.postpone(span));
+        }
+    }
+
     /// Source elements that wait only for a window to fire, or for the rest of an element.
     pub(super) fn held(&self) -> f64 {
         self.all.iter().map(|queue| queue.carried + queue.windows.as_ref().map_or(0.0, |it| it.source)).sum()
@@ -212,7 +230,7 @@ impl<'a> Queues<'a> {
 
     /// Source elements that have arrived and are not fully processed.
     pub(super) fn backlog(&self) -> f64 {
-        (self.tally.arrived - self.tally.done - self.held()).max(0.0)
+        (self.tally.totals.arrived - self.tally.totals.done - self.held()).max(0.0)
     }
 
     /// The age of the oldest element that is not processed.
@@ -221,7 +239,7 @@ impl<'a> Queues<'a> {
     }
 
     pub(super) fn read(&self) -> f64 {
-        self.sources.iter().map(|source| self.tally.processed[self.all[source.queue].stage_id]).sum()
+        self.sources.iter().map(|source| self.tally.totals.stages[self.all[source.queue].stage_id].source).sum()
     }
 
     pub(super) fn rate(&self) -> Rate {

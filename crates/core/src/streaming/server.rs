@@ -14,14 +14,15 @@ pub(crate) trait Server<'a>: Supply {
     fn new(queues: Queues<'a>, cluster: &mut Cluster) -> Self;
     fn queues(&self) -> &Queues<'a>;
     fn queues_mut(&mut self) -> &mut Queues<'a>;
-    /// Returns when the step ends, which is by `latest`. `disturbed` is whether workers or services have changed.
+    /// Returns when the step ends, which is by the next firing and by the next change of any other kind: `ends_by`.
+    /// `disturbed` is whether workers or services have changed.
     fn begin_step(
         &mut self,
         cluster: &mut Cluster,
         services: &mut Services,
         disturbed: bool,
         now: Instant,
-        latest: Instant,
+        ends_by: (Instant, Instant),
     ) -> Instant;
     /// Brings the queues up to `now`, which may be before the step was to end.
     fn end_step(&mut self, cluster: &mut Cluster, now: Instant);

@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use crate::units::Rate;
 use crate::{Seconds, Traffic};
 
 impl Traffic {
@@ -38,6 +39,16 @@ impl Traffic {
                 _ => Seconds::ZERO,
             },
         }
+    }
+
+    /// The highest rate before a time.
+    pub(super) fn peak(&self, before: Seconds) -> Rate {
+        Rate(match self {
+            Self::Wave { period, .. } => self.mean(before.min(*period / 2.0), Seconds::ZERO),
+            Self::Steps(steps) => {
+                steps.iter().filter(|&&(at, _)| at < before).map(|&(_, rate)| rate).fold(0.0, f64::max)
+            }
+        })
     }
 
     /// Where a span from `from` should end, at `to` or before, for its mean to stand for it. Changes that come thicker

@@ -67,7 +67,8 @@ impl Verdict {
             noted: queues.start,
             drains,
             needs,
-            lows: [Seconds::INFINITY; 2], excess_retries: 0.0,
+            lows: [Seconds::INFINITY; 2],
+            excess_retries: 0.0,
         }
     }
 
@@ -75,7 +76,7 @@ impl Verdict {
     pub(super) fn note(&mut self, queues: &Queues, now: Instant) -> bool {
         let span = now - std::mem::replace(&mut self.noted, now);
         for (id, _) in queues.streaming() {
-            let (drain, processed) = (&mut self.drains[id], queues.tally.processed[id]);
+            let (drain, processed) = (&mut self.drains[id], queues.tally.totals.stages[id].source);
             if now > self.tail && drain.behind {
                 (drain.drained, drain.time) = (drain.drained + processed - drain.processed, drain.time + span);
             }
@@ -107,7 +108,8 @@ impl Verdict {
     pub(super) fn outcome(&self, queues: &Queues, troubled: bool) -> Outcome {
         let none = if troubled { queues.job.model.stalled_below } else { 1e-9 };
         // A trickle can be retried without end and leave nothing in the queues.
-        let all_retried = troubled && queues.backlog() > 0.0 && queues.backlog() >= queues.tally.arrived * (1.0 - none);
+        let all_retried =
+            troubled && queues.backlog() > 0.0 && queues.backlog() >= queues.tally.totals.arrived * (1.0 - none);
         if all_retried || self.behind(queues).any(|(_, rate, need)| rate <= need * none) {
             Outcome::Stalled
         } else if self.behind(queues).any(|(_, rate, need)| rate <= need * (1.0 + MARGIN)) {
@@ -142,7 +144,7 @@ impl Verdict {
 }
 
 fn excess_retries(queues: &Queues) -> f64 {
-    queues.tally.retries - queues.tally.counts.iter().map(|count| count.bundles).sum::<f64>()
+    queues.tally.totals.retries - queues.tally.totals.stages.iter().map(|count| count.bundles).sum::<f64>()
 }
 
 fn waiting(stage: StageId, queues: &Queues) -> f64 {

@@ -38,6 +38,10 @@ impl<'a> OpenWindows<'a> {
         }
     }
 
+    pub(super) fn postpone(&mut self, span: Seconds) {
+        [&mut self.start, &mut self.closes, &mut self.fires_early].into_iter().for_each(|at| *at += span);
+    }
+
     pub(super) fn expect(&mut self, values: Rate) {
         if self.rule.fires_at_once() {
             let [at_once, early, closing] = self.rule.per_value(values / self.keys);

@@ -55,6 +55,8 @@ pub(crate) struct Sharing {
     pub classes: Vec<Class>,
     visits: Vec<Visit>,
     visits_several: bool,
+    /// The stretch of the vCPUs to start from, and how near is near enough, where a rough answer will do.
+    pub roughly: Option<(f64, f64)>,
 }
 
 impl Lock {
@@ -86,6 +88,10 @@ impl Sharing {
         self.classes.push(class);
     }
 
+    pub(crate) fn has_locks(&self) -> bool {
+        !self.visits.is_empty()
+    }
+
     /// Fills in each class's queueing, and returns the contention for the vCPUs.
     pub(crate) fn share(&mut self, vcpus: &Servers) -> Contention {
         self.visits.sort_unstable_by_key(|visit| (visit.lock, visit.class));
@@ -109,13 +115,20 @@ impl Sharing {
         let threads: f64 = self.classes.iter().filter(|class| class.cpu > 0.0).map(|class| class.threads).sum();
         let (least, most) = (vcpus.saturated(1.0), vcpus.saturated(threads));
         let mut contention = least;
-        let stretch = fixed_point(least.stretch, least.stretch, most.stretch, TOLERANCE, |stretch| {
-            self.share_locks(stretch);
-            if most.stretch > least.stretch {
-                contention = self.runnable(stretch).contention(vcpus, threads, stretch);
-            }
-            contention.stretch
-        });
+        let (guess, tolerance) = self.roughly.unwrap_or((0.0, TOLERANCE));
+        let stretch = fixed_point(
+            guess.min(most.stretch).max(least.stretch),
+            least.stretch,
+            most.stretch,
+            tolerance,
+            |stretch| {
+                self.share_locks(stretch);
+                if most.stretch > least.stretch {
+                    contention = self.runnable(stretch).contention(vcpus, threads, stretch);
+                }
+                contention.stretch
+            },
+        );
         Contention { stretch, occupancy: contention.occupancy.min(stretch) }
     }
 

@@ -92,8 +92,12 @@ fn scale_up(step: &mut Step, dice: &mut Dice) {
     step.batch = step.call.map(|_| Batch { size: 500.0, cpu: Seconds::ZERO });
     step.triggering.early = step.triggering.early.filter(|trigger| matches!(trigger, Trigger::Every(_)));
     match &mut step.kind {
-        Kind::GroupByKey { keys, window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. } => keys.count = keys.count.min(3000.0),
-        Kind::Map { keys: Some(keys) } | Kind::GroupByKey { keys, .. } | Kind::Combine { keys, .. } => keys.count = dice.between(8.0, 50.0).round(),
+        Kind::GroupByKey { keys, window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. } => {
+            keys.count = keys.count.min(3000.0)
+        }
+        Kind::Map { keys: Some(keys) } | Kind::GroupByKey { keys, .. } | Kind::Combine { keys, .. } => {
+            keys.count = dice.between(8.0, 50.0).round()
+        }
         Kind::Stream(stream) => stream.late = None,
         _ => {}
     }

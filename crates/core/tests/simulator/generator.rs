@@ -78,11 +78,16 @@ impl Dice {
                 peak: rate * self.between(1.0, 2.0),
                 period: Seconds(self.between(60.0, 3600.0)),
             };
-            return traffic(
+            let mut step = traffic(
                 self.pick(&[steady(rate), steps, wave]),
                 self.maybe(0.3, |dice| dice.whole(1, 64)),
                 self.sometimes(0.2, 1.0, 1e7),
             );
+            if let Kind::Stream(stream) = &mut step.kind {
+                stream.late = self
+                    .maybe(0.2, |dice| Late { share: dice.between(1e-3, 1.0), by: Seconds(dice.between(1.0, 1e3)) });
+            }
+            return step;
         }
         let equal = Files::Equal(self.whole(1, 300).into());
         source(Source {
@@ -198,6 +203,37 @@ impl Dice {
         }
     }
 
+    fn streaming_features(&mut self, job: &mut Job) {
+        for step in &mut job.steps {
+            let (every, count) =
+                (Trigger::Every(Seconds(self.between(1.0, 300.0))), Trigger::Count(self.whole(1, 1000).into()));
+            let state = State {
+                size: Bytes(self.between(1.0, 1e5)),
+                lifetime: self.pick(&[Seconds(600.0), Seconds::INFINITY]),
+            };
+            match step.kind {
+                Kind::GroupByKey { .. } | Kind::Combine { .. } => {
+                    step.triggering = Triggering {
+                        early: self.pick(&[None, None, Some(every), Some(count)]),
+                        accumulating: self.chance(0.3),
+                        allowed_lateness: Seconds(self.sometimes(0.3, 1.0, 1e3)),
+                    }
+                }
+                Kind::Map { keys: Some(_) } => step.state = self.chance(0.5).then_some(state),
+                _ => {}
+            }
+        }
+        if job.options.autoscaling.is_some() && job.options.service_shuffle && self.chance(0.3) {
+            let (at, floor) = (Seconds(self.between(1.0, 1000.0)), self.whole(1, 20));
+            job.updates.push(Update {
+                at,
+                min_workers: Some(floor),
+                max_workers: Some(floor + self.whole(1, 10)),
+                target_cpu: Some(0.5),
+            });
+        }
+    }
+
     fn options(&mut self, job: &mut Job) {
         let (streaming, options) = (job.is_streaming(), &mut job.options);
         let cores = self.pick(&[Cores::Hyperthreads, Cores::Hyperthreads, Cores::Whole, Cores::Shared(0.5)]);
@@ -249,6 +285,11 @@ pub(crate) fn random_job(seed: u64, streaming: bool) -> Job {
     let outage =
         dice.maybe(0.3, |dice| Fault::Outage { at: at / 2.0, service: 0, lasts: Seconds(dice.between(1.0, 1000.0)) });
     job.faults.extend(outage.filter(|_| !job.services.is_empty()));
+    if streaming {
+        dice.streaming_features(&mut job);
+    }
+    job.faults
+        .extend(dice.maybe(0.1, |dice| Fault::JobDown { at: at / 3.0, lasts: Seconds(dice.between(1.0, 500.0)) }));
     job.prices = Prices {
         vcpu_hour: 0.056,
         memory_gb_hour: 0.0036,

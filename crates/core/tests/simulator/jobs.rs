@@ -89,6 +89,19 @@ pub(crate) fn exact(job: &Job) -> Job {
     Job { model: Model { exact: true, ..job.model.clone() }, ..job.clone() }
 }
 
+/// The job by default, and with one event for each bundle.
+pub(crate) fn both_ways(job: &Job) -> [Run; 2] {
+    [run(job), run(&exact(job))]
+}
+
+pub(crate) fn lasting(seconds: f64, job: Job) -> Job {
+    Job { mode: Mode::Streaming { duration: Seconds(seconds) }, ..job }
+}
+
+pub(crate) fn answers(job: &Job) -> StreamingRun {
+    run(job).streaming.unwrap()
+}
+
 pub(crate) fn run(job: &Job) -> Run {
     simulate(job, Detail::NONE).unwrap()
 }

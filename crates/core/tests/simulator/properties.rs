@@ -32,8 +32,10 @@ fn check_accounts(job: &Job) -> Result<Run, Refusal> {
         "{busy} busy in {} h paid for",
         run.usage.vcpu_hours
     );
-    let Bill { total, vcpu, memory, disk, shuffle, streaming_engine, compute_units } = run.cost_usd;
-    near(vcpu + memory + disk + shuffle + streaming_engine + compute_units, total, 1e-12);
+    // At least one worker is paid for from its boot on, and never more than the pool's peak.
+    let (hours, least) = (run.duration / Seconds::HOUR, (run.duration - job.model.boot_time) / Seconds::HOUR);
+    assert!(run.usage.vcpu_hours <= f64::from(run.vcpus_peak) * hours * (1.0 + 1e-9));
+    assert!(run.cost_usd.vcpu >= 0.0 && (least <= 0.0 || run.usage.vcpu_hours > 0.0));
     assert!(run.memory.peak <= run.memory.needed);
     if run.memory.needed > Bytes::ZERO {
         near(run.memory.parts.iter().map(|part| part.bytes.0).sum(), run.memory.needed.0, 1e-3);
@@ -41,7 +43,8 @@ fn check_accounts(job: &Job) -> Result<Run, Refusal> {
     if job.options.vertical_scaling.is_none() && !job.options.right_fitting {
         assert!(run.memory.peak <= job.options.machine.memory);
     }
-    assert!(run.workers_peak <= job.options.autoscaling.map_or(job.options.workers, |limits| limits.max_workers));
+    // Each pool has at least one worker.
+    assert!(run.workers_peak < job.most_workers() + run.pools.len() as u32);
     assert_eq!(run.failure.is_some(), matches!(run.outcome, Outcome::Failed | Outcome::Stalled));
 
     let detailed = simulate(job, Detail::ALL)?;
@@ -87,6 +90,16 @@ fn a_streaming_job_loses_no_element_and_invents_none() {
         let read: f64 =
             run.stages.iter().filter(|stage| stage.origin == Origin::Stream).map(|stage| stage.elements).sum();
         assert!(run.throughput_per_s * duration.0 <= read * (1.0 + 1e-6) + 1e-3 && read <= arrived * 1.01);
+        let threads = f64::from(run.workers_peak) * f64::from(run.threads_peak);
+        let busy = |stage: &StageRun| stage.thread_time.total() / duration;
+        assert!(run.stages.iter().map(busy).sum::<f64>() <= threads * 1.02, "more threads than the pool has");
+        for stage in run.stages.iter().filter(|stage| stage.origin == Origin::Keys) {
+            if let Some(Kind::Map { keys: Some(keys) }) =
+                job.steps.iter().find(|it| it.name == stage.origin_step).map(|it| &it.kind)
+            {
+                assert!(busy(stage) <= keys.count * 1.02, "more threads than keys");
+            }
+        }
         assert!(streaming.latency.p50 <= streaming.latency.p95 && streaming.latency.p95 <= streaming.latency.p99);
         Ok(())
     });

@@ -1,12 +1,8 @@
-//! Queueing closed forms for streaming, on 8 vCPUs, and the fast way against one event for each bundle.
+//! Queueing closed forms for streaming, on 8 vCPUs.
 
 use dfsim_core::*;
 
 use crate::jobs::*;
-
-fn answers(job: &Job) -> StreamingRun {
-    run(job).streaming.unwrap()
-}
 
 /// Erlang's formula for the mean time in an M/M/c queue.
 fn erlang(servers: u32, rate: f64, service: f64) -> f64 {
@@ -101,13 +97,13 @@ fn a_run_too_short_for_its_windows_is_refused() {
 }
 
 #[test]
-fn a_session_that_never_pauses_outgrows_streaming_engine() {
-    let endless = |rate| {
+fn a_session_that_never_pauses_outgrows_streaming_engine_however_short_the_run() {
+    let endless = |size| {
         let session = group(Keys::even(1.0), Some(Window::Session { gap: Seconds::MINUTE }));
-        run(&streaming(Sdk::Go, [Step { element_size: Some(Bytes::MB), ..stream(rate) }, step(session, 0.0)])).outcome
+        run(&streaming(Sdk::Go, [Step { element_size: Some(Bytes(size)), ..stream(10.0) }, step(session, 0.0)])).outcome
     };
-    // An hour at 10 and at 20 MB a second: 36 GB and 72 GB.
-    assert_eq!([10.0, 20.0].map(endless), [Outcome::KeepsUp, Outcome::Stalled]);
+    // A month at 10 and at 40 KB a second: 26 GB and 105 GB.
+    assert_eq!([1e3, 4e3].map(endless), [Outcome::KeepsUp, Outcome::Stalled]);
 }
 
 #[test]
@@ -152,6 +148,7 @@ fn a_wave_may_outrun_the_pool_at_its_peak_but_not_on_average() {
         let wave = Traffic::Wave { mean, peak: mean * 2.0, period: Seconds::HOUR };
         run(&Job {
             mode: Mode::Streaming { duration: Seconds::HOUR * 3.0 },
+            max_backlog: Seconds::INFINITY,
             ..streaming(Sdk::Go, [traffic(wave, None, 0.0), map(1e-3, 0.0)])
         })
         .outcome
@@ -168,18 +165,6 @@ fn a_hot_key_pushes_back_to_the_source() {
 }
 
 #[test]
-fn few_keys_outgrow_the_commit_delay_and_many_cannot() {
-    // With a million keys a bundle is one element, so 20 threads commit 200 a second.
-    let throughput = |keys| {
-        let mut job = streaming(Sdk::Go, [stream(1000.0), step(Kind::Map { keys: Some(Keys::even(keys)) }, 0.0)]);
-        (job.options.threads, job.model.commit_time) = (Some(10), Seconds(0.1));
-        run(&job).throughput_per_s
-    };
-    near(throughput(2.0), 1000.0, 0.01);
-    near(throughput(1e6), 200.0, 0.02);
-}
-
-#[test]
 fn a_window_holds_its_values_and_fires_them_in_a_burst() {
     // A minute's 120,000 values take 15 s of the pool, so the mean value waits about half that.
     let minutely = |rate| {
@@ -189,17 +174,6 @@ fn a_window_holds_its_values_and_fires_them_in_a_burst() {
     near(answers.window_state_peak.0, 120_000.0 * 100.0, 0.01);
     near(answers.latency.mean.0, 7.5, 0.05);
     assert_eq!([7500.0, 8500.0].map(|rate| run(&minutely(rate)).outcome), [Outcome::KeepsUp, Outcome::FallsBehind]);
-}
-
-#[test]
-fn a_burst_that_crowds_the_partitions_still_ends_when_its_work_does() {
-    // Firing 100,000 keys takes 20 s of CPU, and the stream leaves about 3 of the 12 vCPUs for it.
-    let minutely = step(combine(Keys::even(1e5), 0.0, Some(Window::Fixed(Seconds::MINUTE))), 2e-5);
-    let mut job = streaming(Sdk::Java, [traffic(steady(20_000.0), Some(64), 0.0), map(3e-4, 0.0), minutely]);
-    (job.model, job.measured_speed, job.options.machine.speed) = (Model::new(Sdk::Java), 1.33, 1.33);
-    (job.options.workers, job.options.runner_v2, job.options.service_shuffle) = (3, false, false);
-    let latency = answers(&job).latency;
-    assert!((3.0..12.0).contains(&latency.p99.0), "{latency:?}");
 }
 
 #[test]

@@ -51,7 +51,11 @@ fn modelled() -> Vec<Key> {
         ),
         key("max_cache_memory_usage_mb", megabytes(), "Each process's state and side-input cache"),
         key("max_cache_memory_usage_percent", number(0.0, 100.0), "Java: that cache, as a share of the heap"),
-        key("worker_cache_mb", megabytes(), "Java's legacy worker: the side-input cache in batch, and the state cache in streaming"),
+        key(
+            "worker_cache_mb",
+            megabytes(),
+            "Java's legacy worker: the side-input cache in batch, and the state cache in streaming",
+        ),
         key("streaming_side_input_cache_mb", megabytes(), "Java's legacy worker: the side-input cache in streaming"),
         key("gc_thrashing_percentage_per_period", number(1.0, 100.0), "Java: time in GC that counts as thrashing"),
     ]

@@ -9,7 +9,7 @@ use crate::math::{least_that_fits, root_near};
 use crate::pipeline::{Calls, Demand, Stage};
 use crate::services::Services;
 use crate::worker::{Load, Lock, Shape, Sharing, Spec};
-use crate::{Sdk, Seconds, ThreadTime};
+use crate::{Bytes, Sdk, Seconds, ThreadTime};
 
 const TOLERANCE: f64 = 2e-3;
 /// The most crowding that is looked for, as a logarithm.
@@ -23,6 +23,7 @@ pub(super) struct MeanVm {
     pub workers: f64,
     pub speed: f64,
     pub gc: f64,
+    pub memory: Bytes,
     /// The caps on a VM's threads, in all and for each of several SDKs, and the wait in line that each makes.
     pub caps: Vec<(Option<Sdk>, f64, Seconds)>,
     pub crowding: f64,
@@ -69,6 +70,10 @@ impl MeanVm {
         self.caps[0].1 * self.workers
     }
 
+    fn is_all_random(&self) -> bool {
+        self.random_load >= 0.99 * self.load
+    }
+
     fn runs(&self, stage: &Stage, sdk: Option<Sdk>) -> bool {
         stage.pool == self.pool && sdk.is_none_or(|sdk| sdk == stage.sdk)
     }
@@ -79,7 +84,9 @@ impl Solver<'_, '_, '_> {
         root_near(vm.crowding.ln_1p(), (0.0, MOST_CROWDING), TOLERANCE, |log| {
             vm.crowding = log.exp_m1();
             self.fit_threads(vm, 0);
-            self.crowding(vm, shape).ln_1p() - log
+            let error = self.crowding(vm, shape).ln_1p() - log;
+            // Where no queue is at its cap, crowding moves only latencies, and a rougher answer will do.
+            if vm.is_all_random() && vm.load < 0.97 && error.abs() < 10.0 * TOLERANCE { 0.0 } else { error }
         });
     }
 
@@ -168,14 +175,17 @@ impl Solver<'_, '_, '_> {
             return 0.0;
         }
         // Each class's times are for a second of the whole pool's flow.
-        let (contention, alone) = (vm.sharing.share(&shape.vcpus), 1.0 / shape.vcpus.alone());
+        // Where a lock or a link is fuller than the vCPUs, there are fewer servers to queue for.
+        let servers = shape.vcpus.narrowed(cpu / shape.vcpus.top() / of_vm);
+        let only_by_chance = vm.is_all_random() && of_vm < 0.97 && servers == shape.vcpus && !vm.sharing.has_locks();
+        let contention = if only_by_chance { shape.vcpus.saturated(1.0) } else { vm.sharing.share(&shape.vcpus) };
+        let alone = 1.0 / shape.vcpus.alone();
+        vm.sharing.roughly = Some((contention.stretch, TOLERANCE / 4.0));
         let queued =
             |time: fn(&crate::worker::Class) -> f64| vm.sharing.classes.iter().map(time).sum::<f64>() / workers;
         let (lock_queue, link_queue) = (queued(|class| class.lock_queue), queued(|class| class.transfer_queue));
         let steady = (cpu * (contention.stretch - alone) + lock_queue + link_queue).max(0.0) / of_vm;
 
-        // Where a lock or a link is fuller than the vCPUs, there are fewer servers to queue for.
-        let servers = shape.vcpus.narrowed(cpu / shape.vcpus.top() / of_vm);
         let (open, chance_full) = servers.open(random, shape.threads.into());
         // Bundles that start together crowd any other out while they are there, and leave it alone in between.
         let stretch = match bunched > 0.0 && random < 1.0 {

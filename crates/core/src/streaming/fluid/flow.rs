@@ -181,8 +181,7 @@ impl Flows {
             let intakes = queues.ids_of(id).map(|it| {
                 let (queue, flow) = (&queues[it], fastest(it));
                 if fires {
-                    return queue.intake(queue.waiting - self.last[it].rate.over(span) / 2.0, queues.job)
-                        / queue.share;
+                    return queue.intake(queue.waiting - self.last[it].rate.over(span) / 2.0, queues.job) / queue.share;
                 }
                 let rate = if allowed < 1.0 { most * part(it) * allowed } else { flow.rate };
                 let waiting =

@@ -6,6 +6,7 @@ use rand_distr::Exp1;
 
 use super::super::elements::Elements;
 use super::super::queues::Queues;
+use super::super::tally::Sample;
 use super::delays::MeanVm;
 use super::flow::Flows;
 use crate::Seconds;
@@ -15,7 +16,7 @@ use crate::units::{Instant, Rate};
 use crate::worker::Load;
 
 /// With this share of it in use, a VM has nothing to spare for a run of bad luck.
-const FULL: f64 = 0.98;
+pub(super) const FULL: f64 = 0.98;
 const DRAWS: f64 = 4096.0;
 
 /// What a step has found.
@@ -51,8 +52,8 @@ pub(super) struct Latencies {
     backlogged: Vec<Seconds>,
     /// By stage: what held its watermark back when its windows last fired.
     stragglers: Vec<Passage>,
-    /// The source elements that have left since the last draw, and those for which the next draw stands.
-    undrawn: f64,
+    /// By stage: the source elements that have left it since the last draw.
+    undrawn: Vec<f64>,
     rng: Rng,
 }
 
@@ -64,7 +65,7 @@ impl Latencies {
             passages: vec![Passage::default(); queues.all.len()],
             backlogged: vec![Seconds::ZERO; queues.all.len()],
             stragglers: vec![Passage::default(); queues.stages.len()],
-            undrawn: 0.0,
+            undrawn: vec![0.0; queues.stages.len()],
             rng: Seed(queues.job.seed).named("latencies").rng(),
         }
     }
@@ -110,27 +111,36 @@ impl Latencies {
         slowest
     }
 
-    /// Elements have left the pipeline from this queue, evenly through a step.
+    /// Elements have left the pipeline from this queue, evenly through a step. A latency is drawn for each so many
+    /// source elements at most, and added to `drawn`.
     pub(super) fn leave(
         &mut self,
         id: QueueId,
         elements: Elements,
         (from, to): (Instant, Instant),
         queues: &mut Queues,
-        duration: Seconds,
+        every: f64,
+        drawn: &mut Vec<Sample>,
     ) {
-        let (stage, ages) = (queues[id].stage_id, (from - elements.from, to - elements.to));
-        let own = self.passages[id];
-        let mean = (ages.0 + ages.1) / 2.0;
-        queues.tally.leave(stage, elements.source, mean.max(own.counted) + (own.mean - own.counted).max(Seconds::ZERO));
-        let each = queues.tally.done * (duration / (to - queues.start)) / DRAWS;
-        let draws = ((self.undrawn + elements.source) / each).floor();
-        self.undrawn += elements.source;
+        let (stage, ages, own) = (queues[id].stage_id, (from - elements.from, to - elements.to), self.passages[id]);
+        let (mean, elapsed) = ((ages.0 + ages.1) / 2.0, to - queues.start);
+        queues.tally.leave(
+            stage,
+            elements.source,
+            mean.max(own.counted).min(elapsed) + (own.mean - own.counted).max(Seconds::ZERO),
+        );
+        let source = every.min(queues.tally.totals.done * (queues.job.duration() / elapsed) / DRAWS);
+        // What is owed from a time of fewer draws is not made up from this step's elements.
+        self.undrawn[stage] = self.undrawn[stage].min(source) + elements.source;
+        let draws = (self.undrawn[stage] / source).floor();
         for draw in 0..draws as u32 {
             let along = (f64::from(draw) + self.rng.random::<f64>()) / draws;
-            let latency = self.draw(id, ages.0 + (ages.1 - ages.0) * along, to - queues.start, queues).min(to - queues.start);
-            queues.tally.sample(stage, each, latency, self.rng.random());
-            self.undrawn -= each;
+            let latency = self.draw(id, ages.0 + (ages.1 - ages.0) * along, elapsed, queues);
+            drawn.push(Sample {
+                latency: (latency + queues.tally.filling(stage, self.rng.random())).min(elapsed),
+                source,
+            });
+            self.undrawn[stage] -= source;
         }
     }
 

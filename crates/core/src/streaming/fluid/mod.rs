@@ -6,17 +6,20 @@ mod delays;
 mod flow;
 mod latency;
 mod occupancy;
+mod repeat;
 mod workers;
 
 use cost::Cost;
 use delays::{MeanVm, Solver};
 use flow::Flows;
 use latency::{Latencies, Step};
+use repeat::Repeats;
 use workers::Workers;
 
 use super::elements::Elements;
-use super::queues::Queues;
+use super::queues::{Queues, Source};
 use super::server::Server;
+use super::tally::Sample;
 use crate::engine::Cluster;
 use crate::ids::{Id, PoolId, QueueId};
 use crate::pool::{Loss, Pool, Supply};
@@ -29,8 +32,8 @@ use crate::{Seconds, ThreadTime};
 const SHORTEST_STEP: Seconds = Seconds(0.02);
 const LONGEST_STEP: Seconds = Seconds(60.0);
 /// A step aims to move the elements in flight by this share, and is at most so many times as long as the last.
-const MOVE: f64 = 0.3;
-const GROWTH: f64 = 4.0;
+const MOVE: f64 = 0.5;
+const GROWTH: f64 = 8.0;
 /// A queue that a step drains to within this share is emptied.
 const REMNANT: f64 = 0.1;
 
@@ -45,6 +48,8 @@ pub(crate) struct Fluid<'a> {
     times: Vec<ThreadTime>,
     inputs: Vec<Elements>,
     latencies: Latencies,
+    drawn: Vec<Sample>,
+    repeats: Repeats,
     occupancy: Vec<Occupancy>,
     began: Instant,
     next_span: Seconds,
@@ -106,6 +111,60 @@ impl Fluid<'_> {
         new.map_or(if longest > Seconds::ZERO { longest * 1.02 } else { Seconds::INFINITY }, |burst| burst / 2.0)
     }
 
+    /// Finds the step's flows, and tells the services of them.
+    fn solve(&mut self, cluster: &mut Cluster, services: &mut Services, now: Instant) {
+        services.advance(now);
+        let mut solver =
+            Solver { job: cluster.id, queues: &self.queues, flows: &mut self.flows, services, mixes: &mut self.mixes };
+        // Pools bear on each other through the queues between them.
+        for _ in 0..self.vms.len().min(3) {
+            self.vms.iter_mut().zip(cluster.pools.iter()).for_each(|(vm, pool)| solver.solve(vm, &pool.spec().shape));
+        }
+        self.vms.iter().for_each(|vm| self.flows.cap_threads(vm.pool, vm.threads(), &self.queues));
+        self.flows.settle(&self.queues);
+        self.book_times();
+        let callers =
+            self.queues.ids().flat_map(|id| self.flows.costs[id].demand.calls.iter().map(move |it| (id, it.service)));
+        let callers = callers.filter(|&(id, _)| self.flows.queues[id].rate > Rate::ZERO).map(|(id, service)| {
+            let (flow, calls) = (&self.flows.queues[id], self.flows.calls(id, &self.queues, service));
+            Callers { threads: flow.bundles().over(flow.turn.working), calls, round: flow.turn.working }
+        });
+        services.report(cluster.id, callers, now, &mut cluster.log);
+        self.latencies.observe(Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes });
+        self.renew_costs(&cluster.pools, |id, fluid| fluid.flows.queues[id].values);
+    }
+
+    fn occupy_workers(&mut self, pools: &mut [Pool], now: Instant, ends: Instant) {
+        for (id, pool) in PoolId::zip(pools) {
+            let (step, vm) = ((&self.queues, &self.flows, &self.mixes[..]), (&self.vms[id], &pool.spec().shape));
+            occupancy::fullest(&mut self.occupancy, step, vm, self.workers[id].starting, ends - self.queues.start);
+            self.workers[id].occupy(pool, &self.occupancy, now);
+            self.repeats.noting.iter_mut().for_each(|period| period.note_occupancy(id, &self.occupancy));
+            for part in &self.occupancy {
+                let (busy, slots) = (
+                    self.times[part.stage].total().0,
+                    self.queues.of(part.stage).iter().map(|it| it.limits.slots).sum(),
+                );
+                let peak = (busy + 3.0 * busy.sqrt())
+                    .ceil()
+                    .min(f64::from(part.most_threads) * self.vms[id].workers)
+                    .min(slots);
+                let peaks = &mut self.queues.tally.peaks[part.stage];
+                peaks.threads = peaks.threads.max(peak as u32);
+            }
+        }
+    }
+
+    /// Whether the last step has left nothing but the bundles in hand, with room to spare.
+    fn is_at_rest(&self) -> bool {
+        let calm = |(queue, flow): (&super::queue::Queue, &flow::Flow)| {
+            flow.fullness < 1.0 && flow.waiting <= 0.0 && queue.fired.burst <= 0.0
+                || flow.size > queue.limits.least && flow.size < queue.limits.most / 2.0
+        };
+        self.queues.all.iter().zip(&self.flows.queues).all(calm)
+            && self.vms.iter().all(|vm| vm.load < latency::FULL && vm.busy_threads < vm.threads() * latency::FULL)
+    }
+
     /// Where each stage's threads spend a second.
     fn book_times(&mut self) {
         for (id, stage) in self.queues.streaming() {
@@ -138,7 +197,7 @@ impl Fluid<'_> {
 
     /// Moves one step's elements down the stages.
     fn pass(&mut self, from: Instant, to: Instant) {
-        let (span, duration) = (to - from, self.queues.job.duration());
+        let (span, every) = (to - from, self.repeats.draw_every(&self.queues));
         self.inputs.fill(Elements::default());
         for (stage, _) in self.queues.streaming() {
             // Its times are sums, weighted by `count`.
@@ -156,22 +215,25 @@ impl Fluid<'_> {
                 // A queue with time to spare does not spread what it had at the start over the whole step.
                 if flow.waiting <= 0.0 && flow.fullness > 0.0 {
                     let at_once = (flow.rate / flow.fullness).time_for((level - flow.input.over(span)).max(0.0));
-                    let age = (from - elements.from + at_once).max(if input.count > 0.0 { to - mean(input.to) } else { Seconds::ZERO });
+                    let age = (from - elements.from + at_once).max(if input.count > 0.0 {
+                        to - mean(input.to)
+                    } else {
+                        Seconds::ZERO
+                    });
                     elements.to = elements.to.max(to - age - flow.turn.key);
                 }
                 let (bundles, cost, tally) =
                     (elements.count / flow.size, &self.flows.costs[id], &mut self.queues.tally);
-                tally.metered += cost.demand.metered * bundles
+                tally.totals.metered += cost.demand.metered * bundles
                     + self.queues.all[id].per_value.metered * (elements.values - cost.values * bundles);
-                tally.retries += flow.turn.attempts.failures * bundles;
-                tally.largest_bundle[stage] = tally.largest_bundle[stage].max(flow.values);
+                tally.totals.retries += flow.turn.attempts.failures * bundles;
+                tally.peaks[stage].values = tally.peaks[stage].values.max(flow.values);
                 if bundles >= 0.5 {
-                    tally.counts[stage].longest =
-                        tally.counts[stage].longest.max(flow.turn.working / flow.turn.attempts.work);
+                    tally.peaks[stage].time = tally.peaks[stage].time.max(flow.turn.working / flow.turn.attempts.work);
                 }
                 let mut outputs = self.queues.process(id, elements, bundles).peekable();
                 if outputs.peek().is_none() {
-                    self.latencies.leave(id, elements, (from, to), &mut self.queues, duration);
+                    self.latencies.leave(id, elements, (from, to), &mut self.queues, every, &mut self.drawn);
                 }
                 for (later, sent) in outputs {
                     let sum = &mut self.inputs[later];
@@ -204,6 +266,8 @@ impl<'a> Server<'a> for Fluid<'a> {
             times: vec![ThreadTime::default(); stages],
             inputs: vec![Elements::default(); stages],
             latencies: Latencies::new(&queues),
+            drawn: Vec::new(),
+            repeats: Repeats::new(&queues),
             occupancy: Vec::new(),
             began: queues.start,
             next_span: SHORTEST_STEP,
@@ -225,80 +289,59 @@ impl<'a> Server<'a> for Fluid<'a> {
         services: &mut Services,
         disturbed: bool,
         now: Instant,
-        latest: Instant,
+        (firing, latest): (Instant, Instant),
     ) -> Instant {
         if disturbed {
             self.workers.iter_mut().for_each(|workers| workers.forget());
             self.next_span = self.next_span.min(Seconds(1.0));
         }
+        if disturbed || services.ids().any(|service| services.delay(service) > Seconds::ZERO) {
+            self.repeats.interrupt();
+        }
         self.count_workers(&cluster.pools, now);
+        self.queues.follow_traffic(now, latest);
+        let was_repeating = self.repeats.repeating;
+        self.repeats.begin_step(&self.queues, &self.vms, self.is_at_rest(), now);
+        let latest = latest.min(self.repeats.due());
+        if let Some(period) = self.repeats.current() {
+            for (id, pool) in PoolId::zip(cluster.pools.iter_mut()).filter(|_| !was_repeating || self.repeats.changed) {
+                self.workers[id].occupy(pool, &period.occupancy[id], now);
+            }
+            return latest;
+        }
         self.renew_costs(&cluster.pools, Self::likely_values);
-        let span = self.span_for_bursts(now).min(self.next_span).max(SHORTEST_STEP);
+        let (span, latest) = (self.span_for_bursts(now).min(self.next_span).max(SHORTEST_STEP), latest.min(firing));
         // What would be left is not worth a step of its own.
         let ends = if now + span * 1.5 >= latest { latest } else { now + span };
         self.queues.follow_traffic(now, ends);
-        self.renew_costs(&cluster.pools, Self::likely_values);
         self.flows.span = ends - now;
-        services.advance(now);
-        let mut solver =
-            Solver { job: cluster.id, queues: &self.queues, flows: &mut self.flows, services, mixes: &mut self.mixes };
-        // Pools bear on each other through the queues between them.
-        for _ in 0..self.vms.len().min(3) {
-            self.vms.iter_mut().zip(cluster.pools.iter()).for_each(|(vm, pool)| solver.solve(vm, &pool.spec().shape));
-        }
-        self.vms.iter().for_each(|vm| self.flows.cap_threads(vm.pool, vm.threads(), &self.queues));
-        self.flows.settle(&self.queues);
-        self.book_times();
-        let callers =
-            self.queues.ids().flat_map(|id| self.flows.costs[id].demand.calls.iter().map(move |it| (id, it.service)));
-        let callers = callers.filter(|&(id, _)| self.flows.queues[id].rate > Rate::ZERO).map(|(id, service)| {
-            let (flow, calls) = (&self.flows.queues[id], self.flows.calls(id, &self.queues, service));
-            Callers { threads: flow.bundles().over(flow.turn.working), calls, round: flow.turn.working }
-        });
-        services.report(cluster.id, callers, now, &mut cluster.log);
-        self.latencies.observe(Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes });
-        self.renew_costs(&cluster.pools, |id, fluid| fluid.flows.queues[id].values);
-
-        for (id, pool) in PoolId::zip(cluster.pools.iter_mut()) {
-            let (step, vm) = ((&self.queues, &self.flows, &self.mixes[..]), (&self.vms[id], &pool.spec().shape));
-            occupancy::fullest(&mut self.occupancy, step, vm, self.workers[id].starting, ends - self.queues.start);
-            self.workers[id].occupy(pool, &self.occupancy, now);
-            for part in &self.occupancy {
-                let (busy, slots) = (
-                    self.times[part.stage].total().0,
-                    self.queues.of(part.stage).iter().map(|it| it.limits.slots).sum(),
-                );
-                let peak = (busy + 3.0 * busy.sqrt())
-                    .ceil()
-                    .min(f64::from(part.most_threads) * self.vms[id].workers)
-                    .min(slots);
-                let count = &mut self.queues.tally.counts[part.stage];
-                count.peak = count.peak.max(peak as u32);
-            }
-        }
-        self.began = now;
+        self.solve(cluster, services, now);
+        self.occupy_workers(&mut cluster.pools, now, ends);
         // New instances may be ready before the step would end.
         self.workers.iter().map(|workers| workers.next_ready.max(now + SHORTEST_STEP)).fold(ends, Instant::min)
     }
 
     fn end_step(&mut self, cluster: &mut Cluster, now: Instant) {
         let (from, before) = (std::mem::replace(&mut self.began, now), self.in_flight());
-        if now > from {
+        // The step may have ended early, so its mean rate would not do.
+        let (span, start) = (now - from, self.queues.start);
+        let arrived = |source: &Source| Rate(source.stream.traffic.mean(from - start, now - start)).over(span);
+        if self.repeats.repeating {
+            let arrived = self.queues.sources.iter().map(arrived).sum();
+            return self.repeats.repeat(arrived, span, &mut self.queues, &mut cluster.pools);
+        }
+        if span > Seconds::ZERO {
             for source in 0..self.queues.sources.len() {
-                // The step may have ended early, so its mean rate would not do.
-                let rate =
-                    self.queues.sources[source].stream.traffic.mean(from - self.queues.start, now - self.queues.start);
-                self.queues.arrive(source, Rate(rate).over(now - from), from, now);
+                self.queues.arrive(source, arrived(&self.queues.sources[source]), from, now);
             }
             self.pass(from, now);
             for (id, stage) in self.queues.streaming() {
-                cluster.pools[stage.pool].book(id, &self.times[id], now - from);
+                cluster.pools[stage.pool].book(id, &self.times[id], span);
             }
             let after = self.in_flight();
             let moved = (after - before).abs()
                 / (after.max(before) + self.queues.rate().over(SHORTEST_STEP)).max(f64::MIN_POSITIVE);
-            self.next_span =
-                ((now - from) * (MOVE / moved)).min(self.next_span.max(now - from) * GROWTH).min(LONGEST_STEP);
+            self.next_span = (span * (MOVE / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
         }
         for (queue, flow) in self.queues.all.iter_mut().zip(&self.flows.queues) {
             let level = queue.line.total().count;
@@ -307,18 +350,27 @@ impl<'a> Server<'a> for Fluid<'a> {
                 queue.fired.burst = 0.0;
             }
         }
+        self.repeats
+            .noting
+            .iter_mut()
+            .for_each(|period| period.note_step(&self.times, span, &self.drawn, self.queues.lag(now)));
+        self.drawn.drain(..).for_each(|sample| self.queues.tally.sample(sample));
     }
 
     fn read(&self, reading: &mut Reading) {
         let span = (reading.at - self.began).max(Seconds::ZERO);
-        self.times.iter().for_each(|time| reading.activity.add(Activity::of(time), span));
-        for source in &self.queues.sources {
-            let read = self.flows.queues[source.queue].rate;
-            reading.arrived += source.rate.over(span);
-            reading.activity.elements += read.over(span);
-            reading.backlog_elements += (source.rate - read).over(span);
+        reading.arrived += self.queues.rate().over(span);
+        if let Some(period) = self.repeats.current() {
+            let share = self.queues.rate().over(span) / period.totals.arrived;
+            period.thread_time.iter().for_each(|time| reading.activity.add(Activity::of(time), Seconds(share)));
+            reading.activity.elements += self.queues.rate().over(span);
+            reading.backlog = period.lag;
+            return;
         }
-        reading.backlog_elements = reading.backlog_elements.max(0.0);
+        self.times.iter().for_each(|time| reading.activity.add(Activity::of(time), span));
+        let read: Rate = self.queues.sources.iter().map(|source| self.flows.queues[source.queue].rate).sum();
+        reading.activity.elements += read.over(span);
+        reading.backlog_elements = (reading.backlog_elements + (self.queues.rate() - read).over(span)).max(0.0);
         reading.backlog = self.queues.lag(self.began.min(reading.at));
     }
 }
@@ -334,6 +386,6 @@ impl Supply for Fluid<'_> {
     fn failed(&mut self, _: Thread, _: Loss, _: Instant) {}
 
     fn failed_together(&mut self, bundles: f64, _: Instant) {
-        self.queues.tally.retries += bundles;
+        self.queues.tally.totals.retries += bundles;
     }
 }

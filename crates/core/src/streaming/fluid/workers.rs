@@ -54,7 +54,7 @@ impl Workers {
                 self.next_ready = self.next_ready.min(next);
             }
         }
-        vm.workers = workers;
+        (vm.workers, vm.memory) = (workers, pool.spec().shape.machine.memory);
         (vm.speed, vm.gc) =
             if workers > 0.0 { (speed / workers, gc / workers) } else { (pool.spec().shape.machine.speed, 0.0) };
     }

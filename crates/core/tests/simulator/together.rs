@@ -1,0 +1,76 @@
+//! Several pools in one job, and several jobs in one simulation.
+
+use dfsim_core::*;
+
+use crate::generator::random_job;
+use crate::jobs::*;
+
+fn hungry(step: Step) -> Step {
+    Step { hints: ResourceHints { min_ram: Bytes::GIB * 64.0, cpu_count: 0 }, ..step }
+}
+
+#[test]
+fn right_fitting_gives_a_stream_a_pool_for_each_hint() {
+    // 30 vCPUs of work fill 10 workers to the target, and 2 vCPUs fill one, which alone holds the 40 GiB.
+    let model =
+        Step { memory: Memory { per_process: Bytes::GIB * 40.0, ..Memory::default() }, ..step(Kind::Reshuffle, 2e-3) };
+    let mut job = streaming(Sdk::Go, [stream(1000.0), map(0.03, 0.0), hungry(model)]);
+    (job.options.right_fitting, job.options.autoscaling) = (true, Some(Autoscaling::new(1, 40)));
+    (job.prices.memory_gb_hour, job.model.fetch_period) = (1.0, Seconds(0.1));
+    for run in both_ways(&job) {
+        let pools: Vec<_> =
+            run.pools.iter().map(|pool| (pool.workers_final, pool.worker.memory / Bytes::GIB)).collect();
+        assert_eq!((run.outcome, run.oom_kills, pools[1]), (Outcome::KeepsUp, 0, (1, 64.0)));
+        assert!((10..=11).contains(&pools[0].0), "{pools:?}");
+        near(run.streaming.unwrap().cost_per_hour_usd, f64::from(pools[0].0) * 16.0 + 64.0, 0.02);
+    }
+}
+
+#[test]
+fn batch_stages_with_other_hints_run_side_by_side_on_the_same_number_of_workers() {
+    // Two branches of 8,000 s on two workers each; then the second has all four, for its last 16,000 s.
+    let mut job = batch(Sdk::Go, [read(8e6, 800), map(1e-3, 0.0), read(24e6, 2400), hungry(map(1e-3, 0.0))]);
+    (job.options.right_fitting, job.options.workers) = (true, 4);
+    let run = run(&job);
+    assert_eq!(run.workers_peak, 4);
+    near(run.stages[0].end.unwrap().0, 1000.0, 0.02);
+    near(run.duration.0, 2000.0, 0.02);
+    near(run.usage.memory_gb_hours * 3600.0, 2.0 * 16.0 * 1000.0 + 64.0 * (2.0 * 1000.0 + 4.0 * 1000.0), 0.02);
+}
+
+fn calling(job: Job) -> Job {
+    Job { services: vec![Service { elements_per_s: Some(4000.0), ..service(1e-3) }], ..job }
+}
+
+#[test]
+fn jobs_share_a_service_of_one_name() {
+    // Each gets half of the limit until the smaller is done.
+    let jobs = [2e6, 6e6].map(|elements| calling(batch(Sdk::Go, [gzip(elements, 20), caller(0.0)])));
+    let runs = simulate_together(&jobs, Detail::NONE).unwrap();
+    near(runs[0].duration.0, 1000.0, 0.01);
+    near(runs[1].duration.0, 2000.0, 0.01);
+}
+
+#[test]
+fn streams_that_each_fit_a_limit_can_overrun_it_together() {
+    let job = calling(streaming(Sdk::Go, [stream(3000.0), caller(0.0)]));
+    assert_eq!(run(&job).outcome, Outcome::KeepsUp);
+    for run in simulate_together(&[job.clone(), job], Detail::NONE).unwrap() {
+        assert_eq!(run.outcome, Outcome::FallsBehind);
+        near(run.throughput_per_s, 2000.0, 0.03);
+    }
+}
+
+#[test]
+fn jobs_that_share_nothing_run_as_they_do_alone() {
+    for seed in cases(20) {
+        let mut jobs = [random_job(seed, false), random_job(seed + 1000, true)];
+        for job in &mut jobs {
+            job.steps.iter_mut().for_each(|step| step.call = None);
+            job.faults.retain(|fault| !matches!(fault, Fault::Outage { .. }));
+            job.services.clear();
+        }
+        let alone: Result<Vec<_>, _> = jobs.iter().map(|job| simulate(job, Detail::NONE)).collect();
+        assert_eq!(simulate_together(&jobs, Detail::NONE), alone, "seed {seed}");
+    }
+}
