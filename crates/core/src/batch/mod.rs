@@ -9,7 +9,8 @@ mod stragglers;
 use std::collections::BTreeSet;
 
 use backlog::Backlog;
-use stages::{ATTEMPTS, Stages};
+pub(crate) use stages::ATTEMPTS;
+use stages::Stages;
 
 use crate::engine::{Cluster, Ending, Workload};
 use crate::ids::{Id, LoadId, PoolId, StageId};
@@ -33,10 +34,10 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub(crate) fn new(cluster: &mut Cluster<'a>) -> Self {
+    pub(crate) fn new(cluster: &mut Cluster<'a>, attempts: u8) -> Self {
         let (job, plan) = (cluster.job, cluster.stages);
         let every = |period, on: bool| if on { Instant::START + period } else { Instant::NEVER };
-        let mut stages = Stages::new(plan);
+        let mut stages = Stages::new(plan, attempts);
         let mut first = pools_of(stages.ready.iter().map(|&(_, stage)| stage), plan);
         first.resize(first.len().max(1), PoolId::default());
         cluster.pools.divide_among(&first, Instant::START, &mut stages);
@@ -124,7 +125,11 @@ impl<'a> Batch<'a> {
                 Cause::ServiceUnavailable => "a call ran out of retries",
                 _ => "an element threw",
             };
-            self.fail(cause, self.plan[stage].culprit(cause, job), format!("a bundle failed {ATTEMPTS} times: {how}"));
+            self.fail(
+                cause,
+                self.plan[stage].culprit(cause, job),
+                format!("a bundle failed {} times: {how}", self.stages.attempts),
+            );
         }
         if ended_a_stage && job.model.bandwidth_limits {
             let (data, disks) = (

@@ -12,7 +12,7 @@ use crate::units::Instant;
 use crate::worker::{Bundle, Loads, Spec, Thread, Worker};
 
 /// The failure of one bundle that fails the job.
-pub(super) const ATTEMPTS: u8 = 4;
+pub(crate) const ATTEMPTS: u8 = 4;
 
 pub(super) struct Stages {
     pub counts: Vec<StageCount>,
@@ -30,6 +30,8 @@ pub(super) struct Stages {
     /// Attempts started.
     pub started: u64,
     pub retries: u64,
+    /// The failures of one bundle that end the job.
+    pub attempts: u8,
     /// The stage whose bundle used up its attempts, and how.
     pub fatal: Option<(StageId, Cause)>,
     /// When the job must next be looked at: at once, after a stage ends or a bundle fails.
@@ -38,7 +40,7 @@ pub(super) struct Stages {
 }
 
 impl Stages {
-    pub(super) fn new(stages: &[Stage]) -> Self {
+    pub(super) fn new(stages: &[Stage], attempts: u8) -> Self {
         let mut needed_by = vec![Vec::new(); stages.len()];
         for (index, stage) in StageId::zip(stages) {
             stage.needs.iter().for_each(|&need| needed_by[need].push(index));
@@ -56,6 +58,7 @@ impl Stages {
             needed_by,
             started: 0,
             retries: 0,
+            attempts,
             fatal: None,
             due: Instant::START,
             over: false,
@@ -179,7 +182,7 @@ impl Supply for Stages {
         let mut bundle = thread.bundle;
         if let Loss::Failed(cause) = loss {
             bundle.failures = bundle.failures.saturating_add(1);
-            if bundle.failures >= ATTEMPTS {
+            if bundle.failures >= self.attempts {
                 self.fatal.get_or_insert((bundle.stage, cause));
             }
         }

@@ -4,10 +4,12 @@
 mod model;
 mod options;
 mod step;
+mod traffic;
 
 pub use model::{Constant, Model, Provenance, Quantity};
 pub use options::*;
 pub use step::*;
+pub use traffic::Traffic;
 
 use serde::Serialize;
 

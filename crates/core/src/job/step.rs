@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::Traffic;
 use crate::{Bytes, Sdk, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -215,15 +216,6 @@ pub struct State {
     pub size: Bytes,
     /// From a key's first element until a timer clears it. Above zero, and infinite if nothing does.
     pub lifetime: Seconds,
-}
-
-/// Elements a second.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Traffic {
-    /// In order of time, each rate held until the next. There is no traffic before the first.
-    Steps(Vec<(Seconds, f64)>),
-    /// A cosine that starts at its low. `peak` lies between `mean` and twice `mean`.
-    Wave { mean: f64, peak: f64, period: Seconds },
 }
 
 /// How values fall on keys.

@@ -21,7 +21,7 @@ const TOLERANCE: f64 = 1e-3;
 
 pub(crate) struct Services<'a> {
     quotas: Vec<Quota<'a>>,
-    /// By job, as each last reported them.
+    /// By job, as each last reported them, but with rounds that no delay lengthens.
     callers: Vec<Vec<Callers>>,
     /// Counts the changes in what the services allow, and in their delays.
     pub limit_changes: u64,
@@ -129,7 +129,7 @@ impl<'a> Services<'a> {
         let before = if present < DOWN { present } else { Seconds::ZERO };
         Seconds(least_that_fits(before.0, 1e-2, TOLERANCE, |delay| {
             let mut calls = own(self, Seconds(delay));
-            calls.add(&demand(&others, service, present, Seconds(delay)), 1.0);
+            calls.add(&demand(&others, service, Seconds::ZERO, Seconds(delay)), 1.0);
             self.quotas[service].pressure(&calls)
         }))
     }
@@ -144,9 +144,11 @@ impl<'a> Services<'a> {
     ) {
         self.advance(now);
         self.callers[job].clear();
-        self.callers[job].extend(callers);
+        let unhindered =
+            |it: Callers| Callers { round: it.round - self.quotas[it.calls.service].delay * it.calls.waits, ..it };
+        self.callers[job].extend(callers.into_iter().map(unhindered));
         for (service, quota) in self.quotas.iter_mut().enumerate() {
-            let per_s = demand(self.callers.iter().flatten(), service, quota.delay, quota.delay);
+            let per_s = demand(self.callers.iter().flatten(), service, Seconds::ZERO, quota.delay);
             let held_back = quota.delay > Seconds::ZERO && per_s.calls > 0.0;
             if held_back != quota.held_back && quota.outages == 0 {
                 log.add(now, EventKind::Throttling, || match held_back {
@@ -162,8 +164,8 @@ impl<'a> Services<'a> {
 
     /// Takes a job's callers away, and says what the services have seen so far.
     pub(crate) fn leave(&mut self, job: JobId, now: Instant) -> BTreeMap<String, ServiceRun> {
+        self.limit_changes += u64::from(!self.callers[job].is_empty());
         self.report(job, [], now, &mut Log::default());
-        self.limit_changes += 1;
         self.quotas.iter().map(|quota| (quota.service.name.clone(), quota.run.clone())).collect()
     }
 }

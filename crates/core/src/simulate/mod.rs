@@ -3,14 +3,14 @@
 mod limits;
 mod verdict;
 
-use crate::batch::Batch;
+use crate::batch::{ATTEMPTS, Batch};
 use crate::engine::{self, Engine, Finished, Running};
 use crate::ids::{Id, JobId};
 use crate::pipeline::Pipeline;
 use crate::pool::start_up;
 use crate::services::Services;
 use crate::streaming::{Exact, Fluid, Streaming};
-use crate::{Cause, Detail, Fault, Job, Mode, Refusal, Run, Scope, Seconds, Service};
+use crate::{Cause, Detail, Failure, Fault, Job, Mode, Refusal, Run, Scope, Seconds, Service};
 
 /// Runs the job. A job that fails is a [`Run`] like any other.
 pub fn simulate(job: &Job, detail: Detail) -> Result<Run, Refusal> {
@@ -62,9 +62,9 @@ fn run_once(jobs: &[Job], pipelines: &[Pipeline], detail: Detail, unlimited_memo
     let engines = JobId::zip(jobs.iter().zip(pipelines)).map(|(id, (job, pipeline))| -> Box<dyn Running> {
         let plan = (id, job, pipeline);
         if !job.is_streaming() {
-            return Box::new(Engine::new(plan, detail, unlimited_memory, Batch::new));
+            return Box::new(Engine::new(plan, detail, unlimited_memory, |it| Batch::new(it, ATTEMPTS)));
         }
-        let bounded = bounded_time(job, pipeline);
+        let bounded = run_bounded_stages(job, pipeline, unlimited_memory);
         match job.model.exact {
             true => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Exact>::new(it, bounded))),
             false => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Fluid>::new(it, bounded))),
@@ -73,16 +73,25 @@ fn run_once(jobs: &[Job], pipelines: &[Pipeline], detail: Detail, unlimited_memo
     engine::run(engines.collect(), Services::new(jobs))
 }
 
-/// How long a streaming job's first pool takes over its bounded stages, run as a batch job of their own.
-fn bounded_time(job: &Job, pipeline: &Pipeline) -> Seconds {
+/// How long a streaming job's first pool takes over its bounded stages, run as a batch job of their own, or why it
+/// never ends them.
+fn run_bounded_stages(job: &Job, pipeline: &Pipeline, unlimited_memory: bool) -> Result<Seconds, Failure> {
     if !pipeline.stages.iter().any(|stage| stage.bounded) {
-        return Seconds::ZERO;
+        return Ok(Seconds::ZERO);
     }
     let mut batch = Job { mode: Mode::Batch { runs_per_day: None }, faults: Vec::new(), ..job.clone() };
     (batch.options.autoscaling, batch.options.vertical_scaling, batch.options.threads) = (None, None, None);
     batch.model.shutdown_time = Seconds::ZERO;
-    let finished = run_once(&[batch], std::slice::from_ref(pipeline), Detail::NONE, true);
-    (finished[0].run.duration - start_up(job)).max(Seconds::ZERO)
+    // A streaming job retries a bundle without end.
+    let plan = (JobId::default(), &batch, pipeline);
+    let engine = Engine::new(plan, Detail::NONE, unlimited_memory, |it| Batch::new(it, u8::MAX));
+    let run = engine::run(vec![Box::new(engine)], Services::new(std::slice::from_ref(&batch))).remove(0).run;
+    match run.failure {
+        Some(failure) => {
+            Err(Failure { message: format!("a bounded stage never ends: {}", failure.message), ..failure })
+        }
+        None => Ok((run.duration - start_up(job)).max(Seconds::ZERO)),
+    }
 }
 
 /// Says how much memory a run that had kills needed, from the same run with no limit on it.

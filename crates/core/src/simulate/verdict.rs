@@ -11,7 +11,7 @@ use crate::{Job, Kind, Mode, Outcome, Run, Seconds};
 const AFTERMATH: Seconds = Seconds(1200.0);
 /// An undecided run is made four times as long, but at most this much longer, so many times.
 const LONGEST_EXTENSION: Seconds = Seconds(6.0 * 3600.0);
-const EXTENSIONS: usize = 3;
+const EXTENSIONS: usize = 4;
 /// Under `model.exact`, a longer run with more bundles than this is made the fast way.
 const MOST_BUNDLES: f64 = 1e7;
 
@@ -57,7 +57,7 @@ fn until_decided(
     run: impl Fn(&[Job]) -> Vec<Finished>,
 ) -> Option<Vec<Finished>> {
     let (mut jobs, mut latest) = (jobs.to_vec(), None::<Vec<Finished>>);
-    for _ in 0..=EXTENSIONS {
+    for _ in 0..EXTENSIONS {
         let mut longer = false;
         for ((job, finished), pipeline) in jobs.iter_mut().zip(latest.as_deref().unwrap_or(first)).zip(pipelines) {
             let Mode::Streaming { duration } = job.mode else { continue };

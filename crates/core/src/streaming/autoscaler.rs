@@ -67,9 +67,9 @@ impl<'a> Autoscaler<'a> {
         self.pools.iter().any(|pool| pool.wants > Some(0))
     }
 
-    /// Whether it has watched every pool, and would leave each as it is.
-    pub(super) fn is_content(&self) -> bool {
-        self.pools.iter().all(|pool| pool.wants == Some(0))
+    /// Whether it has watched every pool, and would leave each as it is by what it has seen since then.
+    pub(super) fn is_content_since(&self, then: Instant) -> bool {
+        self.pools.iter().all(|pool| pool.wants == Some(0) && pool.looks.first().is_none_or(|look| look.at >= then))
     }
 
     /// Returns whether it changed a pool.

@@ -10,6 +10,8 @@ use crate::{BacklogCause, Seconds, ThreadTime, WorstMoment};
 
 /// With this share of its vCPUs or threads busy, a pool is full.
 const FULL: f64 = 0.85;
+/// Where the threads' time goes is judged over at least this long.
+const LOOK_BACK: Seconds = Seconds(15.0);
 
 /// What the pool is waiting for, if anything.
 #[derive(Clone, Copy)]
@@ -22,8 +24,10 @@ pub(super) struct Pending {
 pub(super) struct History {
     pub lag_peak: Seconds,
     pub worst: Option<WorstMoment>,
-    /// At the last note: the time, the lag, and each pool's thread time.
-    noted: (Instant, Seconds, Vec<ThreadTime>),
+    /// At the last note: the time and the lag.
+    noted: (Instant, Seconds),
+    /// Each pool's thread time at two earlier times, the older first.
+    thread_times: [(Instant, Vec<ThreadTime>); 2],
     /// The lag that each cause has added since the job last had none.
     causes: BTreeMap<(BacklogCause, Option<String>), Seconds>,
     /// The largest backlog, when it was, and when it was next gone.
@@ -31,8 +35,8 @@ pub(super) struct History {
     /// The ends of the faults that the job has not recovered from, earliest last.
     faults: Vec<Instant>,
     recovery: Option<Seconds>,
-    /// At the last note.
-    unread: f64,
+    /// At the last note, and when it would be gone at the rate at which it was then shrinking.
+    unread: (f64, Instant),
     was_behind: bool,
     pub caught_up_at: Instant,
 }
@@ -56,15 +60,20 @@ impl History {
     ) {
         let lag = queues.lag(now).min(now - queues.start);
         self.lag_peak = self.lag_peak.max(lag);
+        let span = now - self.noted.0;
         self.note_cause(cluster, services, queues, pending, lag, now);
 
-        let backlog: f64 = queues.sources.iter().map(|source| queues[source.queue].waiting).sum();
-        let shrinking = backlog < std::mem::replace(&mut self.unread, backlog);
+        let backlog = queues.tally.totals.arrived - queues.read();
+        let (before, forecast) = self.unread;
+        let shrinking = backlog < before;
+        self.unread = (backlog, if shrinking { now + span * (backlog / (before - backlog)) } else { Instant::NEVER });
+        // A long step can run past the moment.
+        let cleared = forecast.max(now - span).min(now);
         match &mut self.largest {
             largest if behind && largest.is_none_or(|(most, ..)| backlog > most) => {
                 *largest = Some((backlog, now, None))
             }
-            Some((most, _, gone @ None)) if !behind && (!shrinking || backlog < *most / 100.0) => *gone = Some(now),
+            Some((most, _, gone @ None)) if !behind && (!shrinking || backlog < *most / 100.0) => *gone = Some(cleared),
             _ => {}
         }
         // Lost workers may leave a job behind only later, while their replacements start.
@@ -72,7 +81,7 @@ impl History {
         if !behind && self.was_behind || settled {
             for &ended in self.faults.iter().filter(|&&ended| ended < now) {
                 self.recovery = Some(self.recovery.unwrap_or_default().max(if self.was_behind {
-                    now - ended
+                    (cleared - ended).max(Seconds::ZERO)
                 } else {
                     Seconds::ZERO
                 }));
@@ -95,10 +104,10 @@ impl History {
         now: Instant,
     ) {
         let threshold = cluster.job.model.behind_after;
-        let (at, before, times) = &mut self.noted;
-        if lag > threshold && lag > *before && now > *at {
-            let cause = cause(cluster, services, queues, pending, times, now - *at, now);
-            *self.causes.entry(cause).or_default() += lag - *before;
+        let (at, before) = std::mem::replace(&mut self.noted, (now, lag));
+        if lag > threshold && lag > before && now > at {
+            let cause = cause(cluster, services, queues, pending, &self.thread_times[0], at, now);
+            *self.causes.entry(cause).or_default() += lag - before;
             if self.worst.as_ref().is_none_or(|worst| lag > worst.backlog) {
                 let ((cause, name), _) =
                     self.causes.iter().max_by(|a, b| a.1.0.total_cmp(&b.1.0)).expect("one was just added");
@@ -108,9 +117,10 @@ impl History {
         } else if lag <= threshold {
             self.causes.clear();
         }
-        (*at, *before) = (now, lag);
-        times.clear();
-        times.extend(cluster.pools.iter().map(|pool| pool.thread_time()));
+        if now - self.thread_times[1].0 >= LOOK_BACK {
+            self.thread_times.swap(0, 1);
+            self.thread_times[1] = (now, cluster.pools.iter().map(|pool| pool.thread_time()).collect());
+        }
     }
 
     /// Whether a fault has ended that the job has not yet recovered from.
@@ -128,21 +138,21 @@ impl History {
     }
 }
 
-/// What has held the job back over the last `span`. `before` is each pool's thread time at its start.
+/// What has held the job back since the `last` note. `before` is each pool's thread time at an earlier time.
 fn cause(
     cluster: &Cluster,
     services: &Services,
     queues: &Queues,
     pending: Pending,
-    before: &[ThreadTime],
-    span: Seconds,
+    (since, before): &(Instant, Vec<ThreadTime>),
+    last: Instant,
     now: Instant,
 ) -> (BacklogCause, Option<String>) {
-    let (job, pools) = (cluster.job, &cluster.pools);
+    let (job, pools, span) = (cluster.job, &cluster.pools, now - *since);
     let named = |cause, name: &str| (cause, Some(name.to_string()));
     let killed = |at: Instant| now - at < job.model.restart_time + Seconds::MINUTE;
     let calls = |service: &usize| queues.stages.iter().any(|stage| stage.calls(*service, job));
-    if pools.iter().any(|pool| pool.is_closed(now - span / 2.0)) {
+    if pools.iter().any(|pool| pool.is_closed(last + (now - last) / 2.0)) {
         return (BacklogCause::JobDown, None);
     } else if let Some(service) =
         services.ids().filter(calls).find(|&service| services.delay(service) == crate::services::DOWN)

@@ -92,10 +92,10 @@ impl Launching {
             (self.left_a_backlog, self.looked_at) = (lasts || too_soon, now);
             self.least_before = std::mem::replace(&mut self.least, f64::INFINITY);
         }
-        self.over = !self.left_a_backlog && autoscaler.is_content();
         if lasts {
             (self.until, self.cost_usd, self.backlog_peak) = (now, cost_usd(cluster, queues, now), lag_peak);
         }
+        self.over = !self.left_a_backlog && autoscaler.is_content_since(self.until);
         lasts
     }
 

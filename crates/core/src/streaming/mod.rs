@@ -16,7 +16,6 @@ mod queue;
 mod queues;
 mod server;
 mod tally;
-mod traffic;
 mod verdict;
 mod windows;
 
@@ -49,6 +48,8 @@ pub(crate) struct Streaming<'a, S> {
     verdict: Verdict,
     /// By stage: its peak of traffic, over its mean.
     busiest: Vec<f64>,
+    /// Why the bounded stages never end, if they do not.
+    never_starts: Option<Failure>,
     /// When the traffic ends, and when this step does.
     end: Instant,
     step_ends: Instant,
@@ -57,8 +58,9 @@ pub(crate) struct Streaming<'a, S> {
 }
 
 impl<'a, S: Server<'a>> Streaming<'a, S> {
-    /// The first workers spend `bounded_time` on the bounded stages, since side inputs must be complete.
-    pub(crate) fn new(cluster: &mut Cluster<'a>, bounded_time: Seconds) -> Self {
+    /// The first workers spend the time `bounded` on the bounded stages, since side inputs must be complete.
+    pub(crate) fn new(cluster: &mut Cluster<'a>, bounded: Result<Seconds, Failure>) -> Self {
+        let bounded_time = *bounded.as_ref().unwrap_or(&(cluster.job.duration() * 2.0));
         let start = Instant::START + start_up(cluster.job);
         let queues = Queues::new(cluster.job, cluster.stages, start);
         let (launch, history, verdict) = (Launching::new(&queues), History::new(&queues), Verdict::new(&queues));
@@ -75,6 +77,7 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
             launch,
             history,
             verdict,
+            never_starts: bounded.err(),
             busiest: vec![0.0; cluster.stages.len()],
             end: start + cluster.job.duration(),
             step_ends: start,
@@ -220,19 +223,20 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             killed || self.verdict.mostly_retries(queues) || services.ids().any(|service| services.is_down(service));
         let (window_state_peak, overfull) =
             findings::state(queues, &self.busiest, cluster.pools.workers_peak, duration);
+        let hopeless = self.never_starts.clone().or(overfull);
         // An autoscaler that lets a backlog build and clears it, over and over, may be stopped at any point of that.
         let swings = self.autoscaler.is_growing() && now - self.history.caught_up_at < duration / 2.0;
         let outcome = match self.verdict.outcome(queues, troubled) {
-            _ if overfull.is_some() => Outcome::Stalled,
+            _ if hopeless.is_some() => Outcome::Stalled,
             Outcome::FallsBehind if swings => Outcome::KeepsUp,
             outcome => outcome,
         };
-        let failure = overfull.or_else(|| (outcome == Outcome::Stalled).then(|| self.stall(cluster, services, now)));
+        let failure = hopeless.or_else(|| (outcome == Outcome::Stalled).then(|| self.stall(cluster, services, now)));
         let worsening = self.history.worst.as_ref().is_some_and(|worst| queues.start + worst.at > self.verdict.tail);
         let undecided = troubled && self.verdict.is_fading(queues)
             || worsening && outcome.works() && self.history.caught_up_at < self.verdict.tail
             || self.autoscaler.is_growing() && self.history.caught_up_at < now
-            || self.verdict.is_creeping() && (outcome.works() || self.history.caught_up_at > self.verdict.tail);
+            || self.verdict.is_creeping(queues) && (outcome.works() || self.history.caught_up_at > self.verdict.tail);
         let (backlog_clear, recovery) = self.history.catching_up(self.verdict.time_left(queues), now);
 
         let launch = self.launch.finish(queues.start);

@@ -10,7 +10,8 @@ use crate::{Outcome, Seconds, Traffic};
 
 /// A stage must outrun its input by this share to count as catching up.
 const MARGIN: f64 = 1e-3;
-/// A backlog is creeping up if its low point has grown by this factor, and is over a second of traffic.
+/// A backlog is creeping up if its low point has grown by this factor, and is over a second of traffic or,
+/// in a short run, `MARGIN` of it.
 const CREEP: f64 = 1.02;
 
 /// One stage, over the last stretch of the run.
@@ -130,9 +131,10 @@ impl Verdict {
     }
 
     /// Whether the backlog is growing too slowly to have shown yet, or has only just begun to.
-    pub(super) fn is_creeping(&self) -> bool {
+    pub(super) fn is_creeping(&self, queues: &Queues) -> bool {
         let brief = self.drains.iter().any(|drain| drain.behind && drain.time < self.stretch * 0.9);
-        brief || self.lows[1] > (self.lows[0] * CREEP).max(Seconds(1.0)) && self.lows[1] < Seconds::DAY
+        let least = Seconds(1.0).min(queues.job.duration() * MARGIN);
+        brief || self.lows[1] > (self.lows[0] * CREEP).max(least) && self.lows[1] < Seconds::DAY
     }
 
     /// How much longer the backlog at the end would take to clear.

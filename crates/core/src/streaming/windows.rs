@@ -13,6 +13,8 @@ pub(super) struct OpenWindows<'a> {
     /// Values since the last firing of any kind, and since the last closing.
     since_firing: f64,
     since_closing: f64,
+    /// The values of a window that its early panes have stood for so far.
+    fired_early: f64,
     /// Source elements that wait for a firing.
     pub source: f64,
     /// When the open window ends, and when the next early panes are due.
@@ -31,6 +33,7 @@ impl<'a> OpenWindows<'a> {
             at_once: Default::default(),
             since_firing: 0.0,
             since_closing: 0.0,
+            fired_early: 0.0,
             source: 0.0,
             closes,
             fires_early,
@@ -78,13 +81,17 @@ impl<'a> OpenWindows<'a> {
             let values = std::mem::take(&mut self.since_closing);
             let [_, early, closing] = self.rule.per_value(Rate::of(values / self.keys, firing.closes_every * windows));
             panes.add(closing, values);
-            panes.add(early, if firing.early_panes() == 0.0 { values } else { 0.0 });
+            // A late closing shifts values between it and the early panes, and none may be lost by that.
+            let unfired = values - std::mem::take(&mut self.fired_early);
+            panes.values = (panes.values + early.values * unfired).max(0.0);
+            panes.keys += if firing.early_panes() == 0.0 { early.keys * values } else { 0.0 };
             let first = self.closes;
             self.closes += firing.closes_every * windows;
             (first, self.closes - firing.closes_every)
         } else if self.fires_early <= now {
             let [_, early, _] = self.rule.per_value(Rate::of(self.since_firing / self.keys, firing.early_every));
             panes.add(early, self.since_firing / firing.early_share());
+            self.fired_early += self.since_firing / firing.early_share();
             let due = std::mem::replace(&mut self.fires_early, firing.next_early(self.start, now));
             (due, due)
         } else {

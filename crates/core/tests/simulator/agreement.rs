@@ -200,7 +200,10 @@ fn the_default_agrees_with_one_event_for_each_bundle() {
         let started = std::time::Instant::now();
         let fast = run(&job);
         let fast_time = started.elapsed();
-        let path = format!("/tmp/cache/{seed}");
+        let path = format!(
+            "/tmp/cache/{seed}{}",
+            if job.steps.iter().any(|s| matches!(s.triggering.early, Some(Trigger::Every(_)))) { "e" } else { "" }
+        );
         let exact: Vec<Vec<f64>> = match std::fs::read_to_string(&path) {
             Ok(text) => text.lines().map(|l| l.split(' ').map(|x| x.parse().unwrap()).collect()).collect(),
             Err(_) => {

@@ -118,7 +118,8 @@ fn a_stream_waits_for_its_setup_and_the_launch_is_told_apart() {
     let loading = Step { setup_per_process: Seconds(60.0), ..map(0.01, 0.0) };
     for run in both_ways(&lasting(900.0, streaming(Sdk::Go, [stream(200.0), loading]))) {
         let stream = run.streaming.unwrap();
-        near(stream.launch.backlog_peak.0, 60.0, 0.05);
+        // The first element is done after the set-up, and before the 15 s that the backlog takes are over.
+        assert!((60.0..75.0).contains(&stream.launch.backlog_peak.0), "{stream:?}");
         assert!(stream.latency.p99 < Seconds(0.1) && stream.worst.is_none(), "{stream:?}");
     }
 }

@@ -159,7 +159,10 @@ fn a_wave_may_outrun_the_pool_at_its_peak_but_not_on_average() {
 #[test]
 fn a_hot_key_pushes_back_to_the_source() {
     let stateful = step(Kind::Map { keys: Some(Keys { hot: vec![0.4], ..Keys::even(1e5) }) }, 1e-3);
-    let run = run(&streaming(Sdk::Go, [stream(5000.0), stateful]));
+    // The pool is large, so that the key has a vCPU to itself.
+    let mut job = streaming(Sdk::Go, [stream(5000.0), stateful]);
+    job.options.workers = 20;
+    let run = run(&job);
     assert_eq!(run.outcome, Outcome::FallsBehind);
     near(run.throughput_per_s, 1000.0 / 0.4, 0.03);
 }
@@ -226,4 +229,16 @@ fn prime_grows_a_streaming_worker_that_runs_out() {
     let run = run(&job);
     assert_eq!((run.outcome, run.oom_kills), (Outcome::KeepsUp, 1));
     near(run.usage.memory_gb_hours, 2.0 * 24.0, 0.01);
+}
+
+#[test]
+fn a_stream_whose_side_input_is_never_built_stalls() {
+    let reader =
+        Step { inputs: vec![2], side_inputs: vec![SideInput { from: 1, view: View::Singleton }], ..map(0.0, 0.0) };
+    let with = |build: Step| run(&streaming(Sdk::Go, [read(1e4, 100), build, stream(100.0), reader.clone()]));
+    let huge = with(Step { memory: Memory { per_process: Bytes::GIB * 500.0, ..Memory::default() }, ..map(1e-3, 0.0) });
+    assert_eq!((huge.outcome, huge.failure.unwrap().cause), (Outcome::Stalled, Cause::OutOfMemory));
+    assert_eq!(with(Step { failure_rate: 1.0, ..map(1e-3, 0.0) }).outcome, Outcome::Stalled);
+    // Two attempts in three fail, which would end a batch job.
+    assert_eq!(with(Step { failure_rate: 0.01, ..map(1e-3, 0.0) }).outcome, Outcome::KeepsUp);
 }

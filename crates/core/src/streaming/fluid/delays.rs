@@ -162,7 +162,7 @@ impl Solver<'_, '_, '_> {
                 let in_a_bunch = by_chance * (1.0 - 1.0 / together).max(0.0);
                 (of_vm, random, bunched, in_bunches) =
                     (of_vm + load, random + by_chance, bunched + in_a_bunch, in_bunches + in_a_bunch * together);
-                vm.unbounded_load += by_chance * (1.0 - flow.fullness * flow.fullness);
+                vm.unbounded_load += by_chance * (1.0 - flow.fullness.powf(crate::math::k(31, 2.0)));
             }
             if threads > 0.0 {
                 let load = &self.mixes[id].0;
@@ -191,7 +191,10 @@ impl Solver<'_, '_, '_> {
         let stretch = match bunched > 0.0 && random < 1.0 {
             true => {
                 let between = servers.open(random - bunched, shape.threads.into()).0.stretch;
-                let (there, crowd) = (bunched / (1.0 - random + bunched), (in_bunches / bunched + 1.0) / servers.top());
+                let (there, crowd) = (
+                    bunched / (1.0 - random + bunched),
+                    (in_bunches / bunched + 1.0) * crate::math::k(32, 1.4) / servers.top(),
+                );
                 1.0 / ((1.0 - there) / between + there / (open.stretch + crowd))
             }
             false => open.stretch,

@@ -11,6 +11,7 @@ use super::delays::MeanVm;
 use super::flow::Flows;
 use crate::Seconds;
 use crate::ids::{QueueId, StageId};
+use crate::math::k;
 use crate::random::{Rng, Seed, Varying};
 use crate::units::{Instant, Rate};
 use crate::worker::Load;
@@ -36,6 +37,8 @@ struct Passage {
     /// Without retries.
     mean: Seconds,
     variance: f64,
+    /// How far the luck of arrivals may have moved a backlog. It is the same for all elements of one moment.
+    drift: Seconds,
     /// Failures expected, the time that each costs, and how many happen each second.
     failures: f64,
     per_failure: Seconds,
@@ -74,8 +77,10 @@ impl Latencies {
     pub(super) fn observe(&mut self, step: Step) {
         for id in step.queues.ids().filter(|&id| step.flows.queues[id].rate.0 > 0.0) {
             let (flow, queue) = (&step.flows.queues[id], &step.queues[id]);
-            let stretched =
-                flow.waiting > 0.0 && flow.size >= queue.limits.most || step.vms[queue.stage.pool].load > FULL;
+            // Where a bundle's own cost counts, larger ones soon make up for bad luck.
+            let stretched = flow.waiting > 0.0 && flow.size >= queue.limits.most
+                || step.vms[queue.stage.pool].load > FULL
+                    && queue.per_bundle.cpu.0 < k(10, 0.1) * queue.per_value.cpu.0 * flow.values;
             self.backlogged[id] =
                 if stretched && queue.stage.is_read() { self.backlogged[id] + step.flows.span } else { Seconds::ZERO };
             self.passages[id] = passage(id, self.backlogged[id], step);
@@ -101,7 +106,10 @@ impl Latencies {
             let own = self.passages[id];
             let before =
                 if queues[id].fires() { Passage::default() } else { self.slowest_before(queues[id].stage_id, queues) };
-            slowest.mean = slowest.mean.max(before.mean + (own.mean - own.counted).max(Seconds::ZERO));
+            if before.mean + own.mean > slowest.mean {
+                (slowest.mean, slowest.counted) = (before.mean + own.mean, before.counted + own.counted);
+            }
+            slowest.drift = slowest.drift.max(before.drift + own.drift);
             slowest.variance = slowest.variance.max(before.variance + own.variance);
             slowest.bundles += own.bundles;
             slowest.failures_per_s = own.failures_per_s + slowest.failures_per_s.max(before.failures_per_s);
@@ -123,6 +131,23 @@ impl Latencies {
         drawn: &mut Vec<Sample>,
     ) {
         let (stage, ages, own) = (queues[id].stage_id, (from - elements.from, to - elements.to), self.passages[id]);
+        if k(99, 0.0) > 0.0 {
+            eprintln!(
+                "DBG {id:?} {:.2} {:.2} n {:.1} ages {:.2?} {:.3?} str {:.3?}",
+                from.0,
+                to.0,
+                elements.count,
+                ages,
+                self.passages
+                    .iter()
+                    .map(|p| [p.counted.0, p.mean.0, p.variance.sqrt(), p.drift.0, p.failures])
+                    .collect::<Vec<_>>(),
+                {
+                    let p = self.stragglers[stage];
+                    [p.counted.0, p.mean.0, p.variance.sqrt(), p.drift.0, p.failures]
+                }
+            );
+        }
         let (mean, elapsed) = ((ages.0 + ages.1) / 2.0, to - queues.start);
         queues.tally.leave(
             stage,
@@ -137,7 +162,7 @@ impl Latencies {
             let along = (f64::from(draw) + self.rng.random::<f64>()) / draws;
             let latency = self.draw(id, ages.0 + (ages.1 - ages.0) * along, elapsed, queues);
             drawn.push(Sample {
-                latency: (latency + queues.tally.filling(stage, self.rng.random())).min(elapsed),
+                latency: latency.min(elapsed) + queues.tally.filling(stage, self.rng.random()),
                 source,
             });
             self.undrawn[stage] -= source;
@@ -149,7 +174,7 @@ impl Latencies {
         let mut drawn = Seconds::ZERO;
         loop {
             let (own, stage) = (self.passages[id], queues[id].stage_id);
-            drawn += Varying::new(own.mean, own.variance).draw(&mut self.rng);
+            drawn += Varying::new(own.mean, own.variance).draw(&mut self.rng) + own.drift * self.rng.random::<f64>();
             if own.failures > 0.0 {
                 // Those that would still be failing have not left.
                 let rarity = own.failures.recip().ln_1p();
@@ -174,10 +199,14 @@ impl Latencies {
 
     /// How long a window waits for its last element, beyond the mean.
     fn straggler(&mut self, stage: StageId) -> Seconds {
-        let Passage { mean, failures, per_failure, failures_per_s, variance, bundles, .. } = self.stragglers[stage];
-        // The greatest of some exponential tails.
+        let Passage { mean, counted, drift, failures, per_failure, failures_per_s, variance, bundles } =
+            self.stragglers[stage];
+        // The greatest of the gamma times of the bundles that could be last, by Wilson and Hilferty's approximation.
         let deviation = Seconds(variance.sqrt());
-        let mean = mean + deviation * ((bundles.over(deviation) / self.rng.sample::<f64, _>(Exp1)).ln() - 0.5).max(0.0);
+        let rarity = (k(0, 1.0) * bundles.over(deviation) / self.rng.sample::<f64, _>(Exp1)).ln().max(0.0);
+        let (skew, normal) = ((deviation / mean.max(Seconds(1e-30)) / 3.0).min(1.0), (2.0 * rarity + 1.0).sqrt() - 1.0);
+        let longest = mean * (1.0 - skew * skew + normal * skew).powi(3);
+        let mean = (longest - counted).max(Seconds::ZERO) + drift * self.rng.random::<f64>();
         // Of the bundles asleep when the window ends, a share fail again, and again.
         let asleep = failures_per_s * per_failure.0 / self.rng.sample::<f64, _>(Exp1);
         let again = if asleep > 1.0 { asleep.ln() / failures.recip().ln_1p() } else { 0.0 };
@@ -197,6 +226,8 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
         (cost.demand.cpu_variance + cost.demand.wait_variance) * (cost.values / flow.values.max(1e-9)) * pace * pace;
     let mut passage = Passage {
         counted: turn.key,
+        // With nothing to spare, the luck of arrivals adds up as a random walk.
+        drift: Seconds(k(1, 2.5) * (backlogged.0 * limits.least / flow.input.max(flow.rate).0).sqrt()),
         mean: once,
         variance: spread,
         failures: attempts.failures,
@@ -228,11 +259,8 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
         .max(0.0)
             / (1.0 - vm.random_load.min(0.95)));
     let by_chance = of_vm * vm.random_crowding.min(vm.crowding) + bunched;
-    add(bunched, 0.7 * variance(by_chance, vm.chance_full.max(0.4)));
+    add(bunched * k(3, 1.0), k(4, 0.7) * variance(by_chance, vm.chance_full.max(k(5, 0.4))));
 
-    // With nothing to spare, the luck of arrivals adds up as a random walk.
-    let walk = backlogged.0 * limits.least / flow.input.max(flow.rate).0;
-    add(Seconds(0.6 * walk.sqrt()), 0.6 * walk);
     let gathering = if queue.stage.is_read() {
         limits.gathering
     } else {
@@ -241,7 +269,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     add(gathering / 2.0, gathering.0 * gathering.0 / 12.0);
     if flow.waiting > 0.0 {
         // The level counts the wait for a key, which is anything up to a turn.
-        add(Seconds::ZERO, flow.rate.time_for(flow.waiting).min(once).0.powi(2) / 3.0);
+        add(Seconds::ZERO, flow.rate.time_for(flow.waiting).min(once).0.powi(2) * k(2, 0.0));
         return passage;
     }
 
@@ -264,9 +292,9 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     // A queue that grows makes the bundles grow, which drains it.
     let standing = flow.rate.time_for(limits.least * limits.sharers(limits.slots));
     if limits.most > limits.least && wait > standing {
-        add(standing, standing.0 * standing.0 / 3.0);
+        add(standing * k(6, 1.0), standing.0 * standing.0 * k(7, 0.33));
     } else {
-        add(wait, variance(wait, chance));
+        add(wait * k(8, 1.0), variance(wait, chance) * k(9, 1.0));
     }
     passage
 }

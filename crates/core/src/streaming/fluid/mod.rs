@@ -136,8 +136,9 @@ impl Fluid<'_> {
 
     fn occupy_workers(&mut self, pools: &mut [Pool], now: Instant, ends: Instant) {
         for (id, pool) in PoolId::zip(pools) {
-            let (step, vm) = ((&self.queues, &self.flows, &self.mixes[..]), (&self.vms[id], &pool.spec().shape));
-            occupancy::fullest(&mut self.occupancy, step, vm, self.workers[id].starting, ends - self.queues.start);
+            let step = Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes };
+            let (shape, elapsed) = (&pool.spec().shape, ends - self.queues.start);
+            occupancy::fullest(&mut self.occupancy, step, id, shape, self.workers[id].starting, elapsed);
             self.workers[id].occupy(pool, &self.occupancy, now);
             self.repeats.noting.iter_mut().for_each(|period| period.note_occupancy(id, &self.occupancy));
             for part in &self.occupancy {
@@ -206,6 +207,7 @@ impl Fluid<'_> {
             if input.count > 0.0 {
                 self.queues.deliver(stage, Elements { from: mean(input.from), to: mean(input.to), ..input });
             }
+            let load = self.vms[self.queues.stages[stage].pool].load.min(1.0);
             for id in self.queues.ids_of(stage) {
                 let (flow, line) = (self.flows.queues[id], &mut self.queues[id].line);
                 let (wanted, level) = (flow.rate.over(span), line.total().count);
@@ -214,7 +216,8 @@ impl Fluid<'_> {
                 let Some(mut elements) = line.take(if drained { level } else { wanted }) else { continue };
                 // A queue with time to spare does not spread what it had at the start over the whole step.
                 if flow.waiting <= 0.0 && flow.fullness > 0.0 {
-                    let at_once = (flow.rate / flow.fullness).time_for((level - flow.input.over(span)).max(0.0));
+                    let at_once =
+                        (flow.rate / flow.fullness.max(load)).time_for((level - flow.input.over(span)).max(0.0));
                     let age = (from - elements.from + at_once).max(if input.count > 0.0 {
                         to - mean(input.to)
                     } else {
@@ -341,7 +344,8 @@ impl<'a> Server<'a> for Fluid<'a> {
             let after = self.in_flight();
             let moved = (after - before).abs()
                 / (after.max(before) + self.queues.rate().over(SHORTEST_STEP)).max(f64::MIN_POSITIVE);
-            self.next_span = (span * (MOVE / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
+            self.next_span =
+                (span * (crate::math::k(34, MOVE) / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
         }
         for (queue, flow) in self.queues.all.iter_mut().zip(&self.flows.queues) {
             let level = queue.line.total().count;

@@ -2,8 +2,17 @@
 
 use std::f64::consts::TAU;
 
+use crate::Seconds;
 use crate::units::Rate;
-use crate::{Seconds, Traffic};
+
+/// Elements a second.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Traffic {
+    /// In order of time, each rate held until the next. There is no traffic before the first.
+    Steps(Vec<(Seconds, f64)>),
+    /// A cosine that starts at its low. `peak` lies between `mean` and twice `mean`.
+    Wave { mean: f64, peak: f64, period: Seconds },
+}
 
 impl Traffic {
     /// The mean rate between two times.
@@ -42,7 +51,7 @@ impl Traffic {
     }
 
     /// The highest rate before a time.
-    pub(super) fn peak(&self, before: Seconds) -> Rate {
+    pub(crate) fn peak(&self, before: Seconds) -> Rate {
         Rate(match self {
             Self::Wave { period, .. } => self.mean(before.min(*period / 2.0), Seconds::ZERO),
             Self::Steps(steps) => {
@@ -53,7 +62,7 @@ impl Traffic {
 
     /// Where a span from `from` should end, at `to` or before, for its mean to stand for it. Changes that come thicker
     /// than that are averaged.
-    pub(super) fn span_end(&self, from: Seconds, to: Seconds) -> Seconds {
+    pub(crate) fn span_end(&self, from: Seconds, to: Seconds) -> Seconds {
         match self {
             Self::Steps(steps) => match &steps[steps.partition_point(|&(at, _)| at.0 <= from.0 + 1e-6)..] {
                 [_, (second, _), ..] if *second < to => to,
