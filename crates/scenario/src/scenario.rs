@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use dfsim_core::{Assumption, Detail, Job, Run};
+use dfsim_core::{Assumption, Detail, Job, Mode, Run};
 
 use crate::build::{self, Built, Notes};
 use crate::error::{Checked, Origin, Problem, listed};
@@ -78,6 +78,17 @@ impl Scenario {
             changed.put(path, &value).map_err(|problem| self.locate(problem))?;
         }
         Ok(changed)
+    }
+
+    /// The scenario without a `job.duration` that leaves some of a stream's traffic, faults or updates out. A target
+    /// must hold in all of them. An exact run is left as short as it is.
+    pub fn whole(&self) -> Result<Self, Error> {
+        let job = self.job()?;
+        let is_short = matches!(job.mode, Mode::Streaming { duration } if duration < job.whole_scenario());
+        match is_short && !job.model.exact && self.get("job.duration").is_some() {
+            true => self.with(&Set::from_iter([("job.duration".into(), "".into())])),
+            false => Ok(self.clone()),
+        }
     }
 
     /// The scenario under the flags of a real launch command. Experiments and service options add to its own.

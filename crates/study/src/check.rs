@@ -42,6 +42,7 @@ pub fn check(scenarios: &[(String, Scenario)], progress: &dyn Progress) -> Resul
 }
 
 fn check_one(file: &str, scenario: &Scenario, progress: &dyn Progress) -> Result<Check, Error> {
+    let scenario = &scenario.whole()?;
     let (lab, as_given) = (Lab::new(scenario, progress), Set::new());
     let jury = Jury::for_confidence(&lab)?;
     progress.expect(1 + jury.as_ref().map_or(0, |_| jury_size(&lab.target)));

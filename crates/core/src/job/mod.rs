@@ -125,6 +125,9 @@ impl Fault {
 }
 
 impl Job {
+    /// A stream's whole scenario goes on for this long after a fault or an update.
+    const AFTERMATH: Seconds = Seconds(1200.0);
+
     /// For a job with no target of its own.
     pub const USUAL_MAX_BACKLOG: Seconds = Seconds(900.0);
 
@@ -175,5 +178,12 @@ impl Job {
     pub fn sdks(&self) -> Vec<Sdk> {
         let used = |sdk: &Sdk| *sdk == self.sdk || self.steps.iter().any(|step| step.sdk == Some(*sdk));
         [Sdk::Python, Sdk::Java, Sdk::Go].into_iter().filter(used).collect()
+    }
+
+    /// The time that covers all the traffic, faults and updates that a streaming job states.
+    pub fn whole_scenario(&self) -> Seconds {
+        let faults = self.faults.iter().map(|fault| fault.span().0 + fault.span().1);
+        let events = faults.chain(self.updates.iter().map(|update| update.at)).map(|at| at + Self::AFTERMATH);
+        self.streams().map(|stream| stream.traffic.length()).chain(events).fold(Seconds::ZERO, Seconds::max)
     }
 }

@@ -200,6 +200,12 @@ model! { sdk;
     max_bundle_time: Time = Seconds(10.0), PERIOD, Assumed, streaming;
     /// Input that may wait for a streaming stage before it pushes back, as the time that the pool takes to clear it
     queue_time: Time = Seconds(10.0), PERIOD, Assumed, |job| streaming(job) && shuffles(job);
+    /// A streaming stage takes no more input once this many times as much is waiting
+    queue_limit: Number = 2.0, (2.0, 100.0), Assumed, |job| streaming(job) && shuffles(job);
+    /// No streaming bundle takes more than one part in this many of what may wait for its stage
+    bundles_in_queue: Number = 4.0, (1.0, 1e3), Assumed, |job| streaming(job) && shuffles(job);
+    /// Fetch periods after which a streaming bundle starts with what there is
+    fetch_patience: Number = 2.0, (1.0, 1e3), Assumed, streaming;
     /// Windows and triggers that fire more often than this are taken to fire all the time
     shortest_window: Time = Seconds(5.0), PERIOD, Assumed, |job| streaming(job) && shuffles(job);
     /// Age of its oldest waiting element above which a streaming job is behind, as for Dataflow's autoscaler

@@ -50,6 +50,14 @@ impl Traffic {
         }
     }
 
+    /// A wave's mean, or the last rate, which is held.
+    pub(crate) fn in_the_long_run(&self) -> Rate {
+        Rate(match self {
+            Self::Wave { mean, .. } => *mean,
+            Self::Steps(steps) => steps.last().map_or(0.0, |&(_, rate)| rate),
+        })
+    }
+
     /// The highest rate before a time.
     pub(crate) fn peak(&self, before: Seconds) -> Rate {
         Rate(match self {

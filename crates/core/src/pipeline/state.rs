@@ -13,7 +13,7 @@ use crate::{Bytes, Job, Sdk, Seconds, State, Step};
 pub(crate) struct KeyState {
     pub size: Bytes,
     lifetime: Seconds,
-    /// The same, but no longer than the run.
+    /// The same, but no longer than a month or the run.
     live_for: Seconds,
     /// Its part of one process's cache.
     cache: Bytes,
@@ -49,7 +49,8 @@ impl Fuser<'_> {
         let stage = &mut self.stages[keyed.parts[0].0];
         let Some(keys) = stage.keys.as_ref().filter(|_| !stage.bounded) else { return };
         let State { size, lifetime } = step.state.unwrap_or(State { size: Bytes::ZERO, lifetime: Seconds::INFINITY });
-        let state = KeyState { size, lifetime, live_for: lifetime.min(keyed.span), cache: Bytes::ZERO };
+        let state =
+            KeyState { size, lifetime, live_for: lifetime.min(keyed.span.max(Seconds::MONTH)), cache: Bytes::ZERO };
         let rate = Rate(stage.input.values);
         let new = keys.sum(|share| share / (1.0 + (rate * share).over(state.live_for)));
         stage.state = Some(state);

@@ -13,7 +13,7 @@ pub(crate) struct Windowing {
     triggering: Triggering,
     /// What a combine keeps for a key, in place of its values.
     accumulator: Option<Bytes>,
-    /// The time that a window is open. A global one is open for the whole run.
+    /// The time that a window is open. A global one is open for the whole run, or a month if its panes only grow.
     length: Seconds,
     span: Seconds,
     /// The shares of values that come after their window has closed: in its allowed lateness, and past it.
@@ -56,6 +56,7 @@ impl Windowing {
     ) -> Self {
         let length = match window {
             Some(Window::Fixed(size) | Window::Sliding { size, .. } | Window::Session { gap: size }) => size,
+            None if triggering.accumulating && accumulator.is_none() => span.max(Seconds::MONTH),
             None => span,
         };
         // A value falls anywhere in its window, so one that is a little behind may still find it open.

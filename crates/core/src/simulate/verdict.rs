@@ -7,8 +7,6 @@ use crate::engine::Finished;
 use crate::pipeline::Pipeline;
 use crate::{Job, Kind, Mode, Outcome, Run, Seconds};
 
-/// A run goes on for at least this long after a fault or an update.
-const AFTERMATH: Seconds = Seconds(1200.0);
 /// An undecided run is made four times as long, but at most this much longer, so many times.
 const LONGEST_EXTENSION: Seconds = Seconds(6.0 * 3600.0);
 const EXTENSIONS: usize = 4;
@@ -63,7 +61,7 @@ fn until_decided(
             let Mode::Streaming { duration } = job.mode else { continue };
             let undecided =
                 if finished.open_ended { duration + (duration * 3.0).min(LONGEST_EXTENSION) } else { duration };
-            let wanted = undecided.max(whole_scenario(job));
+            let wanted = undecided.max(job.whole_scenario());
             if wanted > duration {
                 (job.mode, longer) = (Mode::Streaming { duration: wanted }, true);
                 job.model.exact &= pipeline.stages.iter().map(|stage| bundles(stage, job)).sum::<f64>() <= MOST_BUNDLES;
@@ -75,16 +73,6 @@ fn until_decided(
         latest = Some(run(&jobs));
     }
     latest
-}
-
-/// The time that covers all the traffic, faults and updates that the job states.
-fn whole_scenario(job: &Job) -> Seconds {
-    let events =
-        job.faults.iter().map(|fault| fault.span().0 + fault.span().1).chain(job.updates.iter().map(|it| it.at));
-    job.streams()
-        .map(|stream| stream.traffic.length())
-        .chain(events.map(|at| at + AFTERMATH))
-        .fold(Seconds::ZERO, Seconds::max)
 }
 
 fn own_traffic(job: &Job) -> Job {

@@ -3,7 +3,8 @@
 
 use super::queues::Queues;
 use crate::engine::Cluster;
-use crate::ids::PoolId;
+use crate::ids::{Id, PoolId};
+use crate::policy::Decision;
 use crate::policy::streaming_autoscaling::{self, CLEAR_IN, Observed, Pressure};
 use crate::record::Activity;
 use crate::units::{Instant, Rate};
@@ -31,6 +32,8 @@ struct PoolScaler {
     shrank_at: Option<Rate>,
     /// A size that has been too small for the traffic alone, and that traffic.
     too_small: (u32, Rate),
+    /// The workers' worth of vCPUs or threads that it was using at its last look.
+    used: f64,
 }
 
 pub(super) struct Autoscaler<'a> {
@@ -50,6 +53,7 @@ impl<'a> Autoscaler<'a> {
             wants: (!on).then_some(0),
             shrank_at: None,
             too_small: (0, Rate::INFINITY),
+            used: 0.0,
         };
         Self {
             next_look: if on { start } else { Instant::NEVER },
@@ -81,6 +85,7 @@ impl<'a> Autoscaler<'a> {
         }
         let mut changed = false;
         for id in cluster.pools.ids() {
+            let others = PoolId::zip(&self.pools).filter(|&(other, _)| other != id).map(|(_, pool)| pool.used).sum();
             let (workers, scaler) = (cluster.pools[id].size(), &mut self.pools[id]);
             let Some(limits) = cluster.pools.limits(id).filter(|_| cluster.pools.in_use().any(|it| it == id)) else {
                 scaler.wants = Some(0);
@@ -88,7 +93,7 @@ impl<'a> Autoscaler<'a> {
             };
             let allowed = workers.clamp(limits.min_workers, limits.max_workers);
             let decision = match allowed == workers {
-                true => looks.then(|| scaler.decide(id, cluster, queues, throttled, now)).flatten(),
+                true => looks.then(|| scaler.decide(id, others, cluster, queues, throttled, now)).flatten(),
                 false => Some((allowed, format!("the limits are {} to {}", limits.min_workers, limits.max_workers))),
             };
             if let Some((to, reason)) = decision {
@@ -121,9 +126,11 @@ impl<'a> Autoscaler<'a> {
 }
 
 impl PoolScaler {
+    /// `others` is what the job's other pools use.
     fn decide(
         &mut self,
         id: PoolId,
+        others: f64,
         cluster: &Cluster,
         queues: &Queues,
         throttled: bool,
@@ -194,8 +201,18 @@ impl PoolScaler {
         // Dataflow damps a pool that swings. Here it does not go back to a size that has failed, until traffic falls.
         let (band, input) = (job.model.autoscaling_dead_band, mean(|totals| totals.arrived, &first));
         let floor = if input > self.too_small.1 * (1.0 - band) { workers.min(self.too_small.0 + 1) } else { 0 };
-        let limits = Autoscaling { min_workers: limits.min_workers.max(floor), ..limits };
-        let decision = streaming_autoscaling::decide(&seen, &limits, &job.model);
+        let mut limits = Autoscaling { min_workers: limits.min_workers.max(floor), ..limits };
+        // All pools see the same backlog, so under it each may have only its share of the ceiling, by its use.
+        self.used = f64::from(workers) * seen.cpu.max(seen.threads);
+        let (ceiling, mut giving_way) = (cluster.pools.autoscaling?.max_workers, None);
+        if pressure == Pressure::Behind && others > 0.0 {
+            let share = ((f64::from(ceiling) * self.used / (self.used + others)).round() as u32).max(1);
+            let is_full = limits.max_workers <= workers && seen.cpu.max(seen.threads) < limits.target_cpu;
+            giving_way =
+                (is_full && share < workers).then(|| Decision { to: share, reason: "another pool needs them".into() });
+            limits.max_workers = limits.max_workers.min(share.max(workers)).max(limits.min_workers);
+        }
+        let decision = giving_way.or_else(|| streaming_autoscaling::decide(&seen, &limits, &job.model));
         let watched = saw_a_window && now - first.at >= patience;
         self.wants = decision.as_ref().map(|it| i64::from(it.to) - i64::from(workers)).or(watched.then_some(0));
         let lasted = now - self.pressure.1 >= patience && (saw_a_window || pressure == Pressure::Behind);

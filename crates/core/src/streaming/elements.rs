@@ -67,6 +67,21 @@ impl Line {
         }
     }
 
+    /// How many of the oldest are as much `work` as so many of the mean size.
+    pub(super) fn as_much_as(&self, count: f64, work: impl Fn(&Elements) -> f64) -> f64 {
+        let (mut wanted, mut found) = (work(&self.total) * (count / self.total.count), 0.0);
+        if self.runs.len() < 2 || wanted <= 0.0 {
+            return count;
+        }
+        for run in &self.runs {
+            if work(run) > wanted {
+                return found + run.count * (wanted / work(run));
+            }
+            (wanted, found) = (wanted - work(run), found + run.count);
+        }
+        found
+    }
+
     /// Takes the oldest `count`, or all there is. A crumb that rounding would leave goes too.
     pub(super) fn take(&mut self, count: f64) -> Option<Elements> {
         let (mut taken, mut wanted) = (None::<Elements>, count);

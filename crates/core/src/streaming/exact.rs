@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::elements::Elements;
-use super::limits::commit_time;
+use super::limits::{commit_time, longest_gathering};
 use super::queue::amount;
 use super::queues::Queues;
 use super::server::Server;
@@ -80,8 +80,7 @@ impl Exact<'_> {
         let (queue, own, job) = (&self.queues[id], &mut self.outstanding[id], self.queues.job);
         let (limits, keys, stage, stage_id) = (queue.limits, queue.keys, queue.stage, queue.stage_id);
         let size = limits.bundle_size(queue.line.total().count, own.held).round();
-        // What is short of a fetch goes once no more seems to be coming.
-        let least = if now - own.served_at > job.model.fetch_period * 2.0 { 1.0 } else { limits.least };
+        let least = if now - own.served_at > longest_gathering(job) { 1.0 } else { limits.least };
         loop {
             let (own, line) = (&mut self.outstanding[id], &mut self.queues[id].line);
             let free = own.held + 1.0 <= keys.round() && own.held - own.committing + 1.0 <= limits.slots.round();
@@ -177,7 +176,7 @@ impl Exact<'_> {
         if outputs.peek().is_none() {
             let latency = now - (elements.from + (elements.to - elements.from) * self.rng.random::<f64>());
             self.queues.tally.leave(stage, elements.source, latency);
-            let latency = latency + self.queues.tally.filling(stage, self.rng.random());
+            let latency = latency + self.queues.tally.key_waits(stage, &mut self.rng);
             self.queues.tally.sample(Sample { latency, source: elements.source });
         }
         outputs.for_each(|(stage, elements)| self.queues.deliver(stage, elements));

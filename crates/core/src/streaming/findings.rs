@@ -18,11 +18,11 @@ fn key_state(queue: &Queue, traffic: f64, elapsed: Seconds) -> Bytes {
     }
 }
 
-/// The most that windows, stateful steps and batches hold, `elapsed` after traffic began, and the failure if that is
-/// more than they may. `busiest` is each stage's peak of traffic over its mean. State that only grows is judged a month on.
+/// The most that windows, stateful steps and batches come to hold, and the failure if that is more than they may.
+/// `busiest` is each stage's peak of traffic over its mean. State that is still growing at `elapsed` is taken a month on.
 pub(super) fn state(queues: &Queues, busiest: &[f64], workers: u32, elapsed: Seconds) -> (Bytes, Option<Failure>) {
     let (job, disk) = (queues.job, queues.job.options.disk);
-    let (mut total, mut in_the_end, mut failure) = (Bytes::ZERO, Bytes::ZERO, None);
+    let (mut total, mut failure) = (Bytes::ZERO, None);
     for queue in &queues.all {
         let (stage, traffic) = (queue.stage, busiest[queue.stage_id]);
         let batches =
@@ -30,13 +30,13 @@ pub(super) fn state(queues: &Queues, busiest: &[f64], workers: u32, elapsed: Sec
         let now = key_state(queue, traffic, elapsed);
         let later = now.max(key_state(queue, 1.0, Seconds::MONTH));
         let all_keys = |each: Bytes| batches + if each > Bytes::ZERO { each * queue.keys } else { each };
-        (total, in_the_end) = (total + all_keys(now), in_the_end + all_keys(later));
+        total += all_keys(later);
         let (cause, message) = match job.options.service_shuffle {
             true if later > MOST_KEY_STATE => (
                 Cause::WorkItemFailed,
                 "one key comes to hold over 60 GB in open windows, which is more than Streaming Engine allows",
             ),
-            false if in_the_end > disk.size * f64::from(disk.count.unwrap_or(workers)) => {
+            false if total > disk.size * f64::from(disk.count.unwrap_or(workers)) => {
                 (Cause::DiskFull, "windows and state come to hold more than the workers' disks do")
             }
             _ => continue,

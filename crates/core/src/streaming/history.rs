@@ -38,6 +38,7 @@ pub(super) struct History {
     /// At the last note, and when it would be gone at the rate at which it was then shrinking.
     unread: (f64, Instant),
     was_behind: bool,
+    behind_at: Instant,
     pub caught_up_at: Instant,
 }
 
@@ -74,10 +75,19 @@ impl History {
                 *largest = Some((backlog, now, None))
             }
             Some((most, _, gone @ None)) if !behind && (!shrinking || backlog < *most / 100.0) => *gone = Some(cleared),
+            // A backlog that has only moved into a window comes out again when that fires.
+            Some((.., gone @ Some(_))) if behind && gone.is_some_and(|at| now - at < queues.longest_window()) => {
+                *gone = None
+            }
             _ => {}
         }
+        if behind {
+            self.behind_at = now;
+        }
         // Lost workers may leave a job behind only later, while their replacements start.
-        let settled = !behind && !cluster.pools.iter().any(|pool| pool.is_starting());
+        let settled = !behind
+            && now - self.behind_at >= queues.longest_window()
+            && !cluster.pools.iter().any(|pool| pool.is_starting());
         if !behind && self.was_behind || settled {
             for &ended in self.faults.iter().filter(|&&ended| ended < now) {
                 self.recovery = Some(self.recovery.unwrap_or_default().max(if self.was_behind {

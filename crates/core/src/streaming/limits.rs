@@ -13,9 +13,6 @@ use crate::units::Rate;
 use crate::worker::Shape;
 use crate::{Job, Seconds};
 
-/// No bundle takes more than one part in this many of a queue's room, so that its intake stays even.
-const BUNDLES_IN_ROOM: f64 = 4.0;
-
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Limits {
     /// A bundle's elements with no backlog, which is what one fetch gathers, and with any.
@@ -29,7 +26,7 @@ pub(super) struct Limits {
     pub fetches: f64,
     /// How long the first element of a fetch waits for the last.
     pub gathering: Seconds,
-    /// The waiting elements at which it begins to push back. At twice as many it takes no more.
+    /// The waiting elements at which it begins to push back. At `queue_limit` times as many it takes no more.
     pub room: f64,
     /// The mean time that a bundle is blocked to read its key's state.
     pub state_read: Seconds,
@@ -55,16 +52,22 @@ impl Limits {
 
 impl Queue<'_> {
     /// The values that it accepts while so many elements are waiting. A window keeps its input as state, so it pushes
-    /// back only while panes are left from before its latest firing, and takes no more once those are two firings' worth.
+    /// back only while panes are left from before its latest firing, and takes no more once those are `queue_limit` firings' worth.
     pub(super) fn intake(&self, waiting: f64, job: &Job) -> Rate {
-        let elements = Rate::of((2.0 * self.limits.room - waiting).max(0.0), job.model.queue_time);
+        let stop = job.model.queue_limit;
+        let elements = Rate::of((stop * self.limits.room - waiting).max(0.0), job.model.queue_time);
         match &self.windows {
             None => elements,
             Some(windows) if !self.fires() => elements / windows.fired_at_once(Rate(1.0)).0.0.max(f64::MIN_POSITIVE),
             Some(_) if waiting <= self.fired.panes => Rate::INFINITY,
-            Some(_) => self.fired.input * (3.0 - waiting / self.fired.panes).max(0.0),
+            Some(_) => self.fired.input * (1.0 + stop - waiting / self.fired.panes).max(0.0),
         }
     }
+}
+
+/// What is short of a fetch goes after this long, when no more seems to be coming.
+pub(super) fn longest_gathering(job: &Job) -> Seconds {
+    job.model.fetch_period * job.model.fetch_patience
 }
 
 /// From a bundle's end until its key is free and its output can be read.
@@ -134,7 +137,7 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
             .min(room_after / limits.slots);
         if !stage.is_read() {
             limits.room = room * *share;
-            most = most.min(limits.room / limits.sharers(limits.slots).max(BUNDLES_IN_ROOM));
+            most = most.min(limits.room / limits.sharers(limits.slots).max(model.bundles_in_queue));
         }
         limits.most = most.floor().max(1.0);
     }

@@ -239,6 +239,9 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             || self.verdict.is_creeping(queues) && (outcome.works() || self.history.caught_up_at > self.verdict.tail);
         let (backlog_clear, recovery) = self.history.catching_up(self.verdict.time_left(queues), now);
 
+        // A lone bundle that sleeps after it throws is too small a part of a flow to hold its queue's front back.
+        let throws = tally.totals.retries >= 1.0 && queues.all.iter().any(|queue| queue.per_value.hazard > 0.0);
+        let asleep = if throws { job.model.retry_delay.min(duration) } else { Seconds::ZERO };
         let launch = self.launch.finish(queues.start);
         let settled = launch.settled && self.launch.until < now;
         let (since, paid) =
@@ -269,7 +272,7 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
                 input_per_s: (tally.totals.arrived - job.streams().map(|stream| stream.backlog).sum::<f64>()).max(0.0)
                     / duration.0,
                 backlog_elements,
-                backlog_peak: self.history.lag_peak,
+                backlog_peak: self.history.lag_peak.max(asleep),
                 backlog_clear: backlog_clear.filter(|_| outcome.works()),
                 worst_in_own_traffic: self.history.worst.clone(),
                 worst: self.history.worst,

@@ -62,23 +62,10 @@ impl<'a> Queues<'a> {
         }
         let (traffic, luck) =
             (vec![0.0; stages.len()], job.model.exact.then(|| Seed(job.seed).named("rounding").rng()));
-        Self {
-            job,
-            stages,
-            all,
-            ranges,
-            sources,
-            start,
-            tally: Tally::new(
-                stages,
-                job.streams()
-                    .map(|it| it.backlog + Rate(it.traffic.mean(Seconds::ZERO, job.duration())).over(job.duration()))
-                    .sum(),
-            ),
-            traffic,
-            fitted: Vec::new(),
-            luck,
-        }
+        let arriving =
+            |it: &Stream| it.backlog + Rate(it.traffic.mean(Seconds::ZERO, job.duration())).over(job.duration());
+        let tally = Tally::new(stages, &all, job, job.streams().map(arriving).sum());
+        Self { job, stages, all, ranges, sources, start, tally, traffic, fitted: Vec::new(), luck }
     }
 
     pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = QueueId> + Clone + use<> {

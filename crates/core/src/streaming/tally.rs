@@ -1,19 +1,33 @@
 //! What has gone into a streaming job and come out of it, and how long that took.
 
+use rand::RngExt;
 use sketches_ddsketch::{Config, DDSketch};
 
+use super::queue::Queue;
 use crate::ids::{Id, StageId};
 use crate::pipeline::Stage;
-use crate::{Bytes, Latency, Seconds};
+use crate::random::Rng;
+use crate::units::Rate;
+use crate::{Bytes, Job, Latency, Seconds};
 
 pub(super) struct Tally {
     pub totals: Totals,
     /// By stage: the most threads at once, the most values in a bundle, and the longest bundle.
     pub peaks: Vec<Peaks>,
-    /// By stage: the time that batches take to fill, on the way through it.
-    filling: Vec<Seconds>,
+    /// By stage, on the way through it.
+    waits: Vec<KeyWaits>,
+    retry_delay: Seconds,
     whole_run: Latencies,
     since_launch: Latencies,
+}
+
+/// Waits of single keys, which a queue of many keys does not show.
+#[derive(Clone, Copy, Default)]
+struct KeyWaits {
+    /// For batches to fill.
+    filling: Seconds,
+    /// The chance that an element finds its key held by a bundle that has failed.
+    blocked: f64,
 }
 
 #[derive(Clone, Default)]
@@ -79,32 +93,50 @@ impl Processed {
 
 impl Tally {
     /// `elements` is about how many will arrive.
-    pub(super) fn new(stages: &[Stage], elements: f64) -> Self {
+    pub(super) fn new(stages: &[Stage], queues: &[Queue], job: &Job, elements: f64) -> Self {
         let weight = f64::min(1024.0, 1e17 / elements);
-        let mut filling = vec![Seconds::ZERO; stages.len()];
+        let (mut waits, mut blocked) = (vec![KeyWaits::default(); stages.len()], vec![0.0; stages.len()]);
+        for queue in queues.iter().filter(|queue| queue.windows.is_none()) {
+            let failures = Rate(queue.stage.input.values * queue.share / queue.keys * queue.per_value.hazard);
+            blocked[queue.stage_id] += queue.share * failures.over(job.model.retry_delay).min(1.0);
+        }
         for (id, stage) in StageId::zip(stages) {
-            filling[id] += stage.filling;
-            stage.feeds.iter().for_each(|&(to, _)| filling[to] = filling[to].max(filling[id]));
+            // Behind a window, latency counts from its firing.
+            let before = if stage.windowing.is_some() { 0.0 } else { waits[id].blocked };
+            let own = KeyWaits { filling: waits[id].filling + stage.filling, blocked: (before + blocked[id]).min(1.0) };
+            waits[id] = own;
+            for &(to, _) in &stage.feeds {
+                waits[to] = KeyWaits {
+                    filling: waits[to].filling.max(own.filling),
+                    blocked: waits[to].blocked.max(own.blocked),
+                };
+            }
         }
         Self {
             totals: Totals { stages: vec![Processed::default(); stages.len()], ..Totals::default() },
             peaks: vec![Peaks::default(); stages.len()],
-            filling,
+            waits,
+            retry_delay: job.model.retry_delay,
             whole_run: Latencies::new(weight),
             since_launch: Latencies::new(weight),
         }
     }
 
-    /// Counts source elements as out of the pipeline, after this long on average but for the filling of batches.
+    /// Counts source elements as out of the pipeline, after this long on average but for their keys' waits.
     pub(super) fn leave(&mut self, stage: StageId, source: f64, latency: Seconds) {
         self.totals.done += source;
-        self.totals.latency += (latency + self.filling[stage] / 2.0) * source;
+        let KeyWaits { filling, blocked } = self.waits[stage];
+        self.totals.latency += (latency + (filling + self.retry_delay * blocked) / 2.0) * source;
     }
 
-    /// The wait for batches to fill, of an element that leaves from this stage. `place` is where it came in its batch,
-    /// from 0 to 1.
-    pub(super) fn filling(&self, stage: StageId, place: f64) -> Seconds {
-        self.filling[stage] * place
+    /// Draws the waits of its keys for an element that leaves from this stage.
+    pub(super) fn key_waits(&self, stage: StageId, rng: &mut Rng) -> Seconds {
+        let (KeyWaits { filling, blocked }, luck) = (self.waits[stage], rng.random::<f64>());
+        if luck < blocked {
+            filling * rng.random::<f64>() + self.retry_delay * (luck / blocked)
+        } else {
+            filling * ((luck - blocked) / (1.0 - blocked))
+        }
     }
 
     pub(super) fn sample(&mut self, Sample { latency, source }: Sample) {

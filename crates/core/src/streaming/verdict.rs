@@ -1,12 +1,12 @@
 //! Whether a streaming job keeps up, from how its backlog moves at the end of a run.
 //!
-//! A stage that ends behind is catching up only if it works faster than its input comes in the long run. So traffic
-//! that happens to end in a trough does not hide a pool that is too small.
+//! A stage that ends behind is catching up only if it works faster than its input comes in the long run. So a wave that
+//! happens to end in a trough does not hide a pool that is too small.
 
 use super::queues::Queues;
 use crate::ids::StageId;
 use crate::units::{Instant, Rate};
-use crate::{Outcome, Seconds, Traffic};
+use crate::{Outcome, Seconds};
 
 /// A stage must outrun its input by this share to count as catching up.
 const MARGIN: f64 = 1e-3;
@@ -32,10 +32,12 @@ pub(super) struct Verdict {
     pub tail: Instant,
     stretch: Seconds,
     noted: Instant,
+    /// When any stage last processed anything.
+    processed_at: Instant,
     /// By stage.
     drains: Vec<Drain>,
-    /// By stage: the share of each source element that passes through it, and the rate at which those come in the long
-    /// run.
+    /// By stage: the source elements that pass through it, on average and in the long run.
+    usual: Vec<Rate>,
     needs: Vec<Rate>,
     /// The least backlog, as time at the traffic's rate, in the last stretch but one and in the last.
     lows: [Seconds; 2],
@@ -50,8 +52,11 @@ impl Verdict {
         let stretch = if window > Seconds::ZERO { window * (stretch / window).ceil() } else { stretch };
         let (mut drains, mut needs) =
             (vec![Drain::default(); queues.stages.len()], vec![Rate::ZERO; queues.stages.len()]);
+        let mut usual = needs.clone();
         for source in &queues.sources {
-            needs[queues[source.queue].stage_id] = to_outrun(&source.stream.traffic, duration);
+            let (id, traffic) = (queues[source.queue].stage_id, &source.stream.traffic);
+            needs[id] = traffic.in_the_long_run();
+            usual[id] = Rate(traffic.mean(Seconds::ZERO, duration));
         }
         for (id, stage) in queues.streaming() {
             let own = stage.windowing.as_ref().and_then(|rule| rule.firing).map(|firing| firing.period());
@@ -60,13 +65,16 @@ impl Verdict {
             for &(to, _) in feeds() {
                 drains[to].burst = drains[to].burst.max(drains[id].burst);
                 needs[to] = needs[to] + needs[id] / feeds().count() as f64;
+                usual[to] = usual[to] + usual[id] / feeds().count() as f64;
             }
         }
         Self {
             tail: queues.start + duration - stretch,
             stretch,
             noted: queues.start,
+            processed_at: queues.start,
             drains,
+            usual,
             needs,
             lows: [Seconds::INFINITY; 2],
             excess_retries: 0.0,
@@ -78,13 +86,16 @@ impl Verdict {
         let span = now - std::mem::replace(&mut self.noted, now);
         for (id, _) in queues.streaming() {
             let (drain, processed) = (&mut self.drains[id], queues.tally.totals.stages[id].source);
+            if processed > drain.processed + 1e-6 {
+                self.processed_at = now;
+            }
             if now > self.tail && drain.behind {
                 (drain.drained, drain.time) = (drain.drained + processed - drain.processed, drain.time + span);
             }
             // Where a quiet hour follows a busy one, what waits is a backlog though it is little beside the mean.
-            let rate = self.needs[id] * queues.traffic[id].clamp(0.1, 1.0);
-            let usual = (self.needs[id] * queues.traffic[id].max(1.0)).over(drain.burst);
-            let most = rate.over(queues.job.model.behind_after) + usual;
+            let rate = self.usual[id] * queues.traffic[id].clamp(0.1, 1.0);
+            let burst = (self.usual[id] * queues.traffic[id].max(1.0)).over(drain.burst);
+            let most = rate.over(queues.job.model.behind_after) + burst;
             let waiting = waiting(id, queues);
             (drain.processed, drain.behind) = (processed, waiting > most && waiting > 1.0);
         }
@@ -111,7 +122,10 @@ impl Verdict {
         // A trickle can be retried without end and leave nothing in the queues.
         let all_retried =
             troubled && queues.backlog() > 0.0 && queues.backlog() >= queues.tally.totals.arrived * (1.0 - none);
-        if all_retried || self.behind(queues).any(|(_, rate, need)| rate <= need * none) {
+        // With nothing failing, a stage that stands still is only held back by one that does not.
+        let stopped = |(_, rate, need): (f64, Rate, Rate)| rate <= need * none;
+        let held_back = !troubled && self.processed_at > self.tail;
+        if all_retried || !held_back && self.behind(queues).any(stopped) {
             Outcome::Stalled
         } else if self.behind(queues).any(|(_, rate, need)| rate <= need * (1.0 + MARGIN)) {
             Outcome::FallsBehind
@@ -151,12 +165,4 @@ fn excess_retries(queues: &Queues) -> f64 {
 
 fn waiting(stage: StageId, queues: &Queues) -> f64 {
     queues.of(stage).iter().map(|queue| queue.waiting_source()).sum()
-}
-
-/// A wave's mean. Other traffic may repeat or stay at its last rate, so the greater of the two.
-fn to_outrun(traffic: &Traffic, duration: Seconds) -> Rate {
-    Rate(match traffic {
-        Traffic::Wave { mean, .. } => *mean,
-        steps => steps.mean(Seconds::ZERO, duration).max(steps.mean(duration - Seconds(1e-3), duration)),
-    })
 }

@@ -201,8 +201,16 @@ fn the_default_agrees_with_one_event_for_each_bundle() {
         let fast = run(&job);
         let fast_time = started.elapsed();
         let path = format!(
-            "/tmp/cache/{seed}{}",
-            if job.steps.iter().any(|s| matches!(s.triggering.early, Some(Trigger::Every(_)))) { "e" } else { "" }
+            "/tmp/cache/{seed}{}{}",
+            if job.steps.iter().any(|s| matches!(s.triggering.early, Some(Trigger::Every(_)))) { "e" } else { "" },
+            if job.steps.iter().any(|s| s.failure_rate > 0.0
+                || s.hints.min_ram.0 > 0.0 && job.options.right_fitting
+                || matches!(&s.kind, Kind::Stream(Stream{traffic: Traffic::Steps(v),..}) if v.len()>1))
+            {
+                "f"
+            } else {
+                ""
+            }
         );
         let exact: Vec<Vec<f64>> = match std::fs::read_to_string(&path) {
             Ok(text) => text.lines().map(|l| l.split(' ').map(|x| x.parse().unwrap()).collect()).collect(),

@@ -133,3 +133,16 @@ fn a_thread_that_calls_a_served_model_queues_for_its_interpreter_too() {
     (job.options.workers, job.options.single_process) = (1, true);
     near(seconds(&job), 4000.0 / 0.8, 0.1);
 }
+
+#[test]
+fn a_failed_bundle_holds_up_the_other_elements_of_its_key() {
+    // Each of 10 partitions fails once in 200 s and sleeps for 10, so 5% of elements wait, and 1% for over 8 s.
+    let steps = [traffic(steady(500.0), Some(10), 0.0), Step { failure_rate: 1e-4, ..map(1e-4, 0.0) }];
+    let mut job = lasting(1200.0, streaming(Sdk::Go, steps));
+    job.model.retry_delay = Seconds(10.0);
+    for run in both_ways(&job) {
+        let stream = run.streaming.unwrap();
+        near(stream.latency.p99.0, 8.0, 0.1);
+        assert!(stream.backlog_peak.0 >= 9.9 && stream.latency.p50.0 < 0.1);
+    }
+}

@@ -121,3 +121,20 @@ fn batches_that_can_never_fill_are_named() {
     assert_eq!(short([stream(100.0), batches(36_000.0, None)]), [(ShortBatchCause::SlowKeys, 11.0)]);
     assert_eq!(short([stream(100.0), batches(10.0, None)]), []);
 }
+
+#[test]
+fn state_that_outlives_the_run_is_given_at_its_full_size() {
+    near(answers(&lasting(60.0, remembering(1e12, Bytes::GB))).window_state_peak.0, 12e6, 1e-3);
+}
+
+#[test]
+fn a_late_closing_loses_none_of_the_early_panes_values() {
+    // The first stage keeps the watermark 5 s behind the clock by which the early panes go.
+    let triggering = early(Trigger::Every(Seconds(30.0)), false);
+    let window = Step { triggering, ..step(group(Keys::even(100.0), Some(Window::Fixed(Seconds::MINUTE))), 1e-3) };
+    let mut job = streaming(Sdk::Go, [stream(20.0), map(0.0, 5.0), window]);
+    job.model.max_bundle_elements = 1.0;
+    for run in both_ways(&job) {
+        near(run.stages[1].elements, 20.0 * 3600.0, 0.02);
+    }
+}

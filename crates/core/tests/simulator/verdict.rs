@@ -146,3 +146,68 @@ fn a_long_run_that_repeats_its_periods_agrees_with_a_short_one_that_does_not() {
     near(day.stages[1].bundles as f64 / 1439.0, hour.stages[1].bundles as f64 / 59.0, 0.01);
     near(day.streaming.unwrap().latency.p99.0, hour.streaming.unwrap().latency.p99.0, 0.1);
 }
+
+#[test]
+fn traffic_that_stops_or_trickles_is_simulated_to_the_end() {
+    let night = Traffic::Steps(vec![(Seconds::ZERO, 1000.0), (Seconds::HOUR, 0.0)]);
+    let wave = Traffic::Wave { mean: 500.0, peak: 1000.0, period: Seconds::HOUR };
+    for (rate, backlog, elements) in
+        [(night, 0.0, 3.6e6), (steady(0.0), 1e5, 1e5), (steady(1e-3), 0.0, 86.4), (wave, 0.0, 4.32e7)]
+    {
+        let job =
+            Job { model: Model::new(Sdk::Go), ..streaming(Sdk::Go, [traffic(rate, None, backlog), map(1e-3, 0.0)]) };
+        let run = run(&lasting(24.0 * HOUR, job));
+        assert_eq!(run.outcome, Outcome::KeepsUp);
+        near(run.throughput_per_s * 24.0 * HOUR, elements, 0.01);
+    }
+}
+
+#[test]
+fn a_rush_that_is_worked_off_later_catches_up_however_short_the_run() {
+    // An hour at 12,000 a second more than the pool does is cleared at 7,000 a second.
+    let rush = Traffic::Steps(vec![(Seconds::ZERO, 20_000.0), (Seconds::HOUR, 1000.0)]);
+    let job =
+        Job { max_backlog: Seconds(5.0 * HOUR), ..streaming(Sdk::Go, [traffic(rush, None, 0.0), map(1e-3, 0.0)]) };
+    for hours in [0.5, 1.0, 2.0, 3.0, 24.0] {
+        let run = run(&lasting(hours * HOUR, job.clone()));
+        assert_eq!(run.outcome, Outcome::KeepsUp, "{hours} h");
+        near(run.streaming.unwrap().backlog_clear.unwrap().0, HOUR * 12.0 / 7.0, 0.02);
+    }
+}
+
+#[test]
+fn a_window_that_holds_the_source_back_is_behind_and_not_stalled() {
+    let window = step(group(Keys::even(1000.0), Some(Window::Fixed(Seconds(900.0)))), 1e-3);
+    for hours in [1.0, 2.0, 3.0, 12.0] {
+        let job = lasting(hours * HOUR, streaming(Sdk::Go, [stream(11_000.0), window.clone()]));
+        assert_eq!(run(&job).outcome, Outcome::FallsBehind, "{hours} h");
+    }
+}
+
+#[test]
+fn a_backlog_that_has_moved_into_a_window_is_not_yet_cleared() {
+    // Five minutes of 4,000 a second are cleared at the 4,000 that are spare, and the window's wait comes on top.
+    let window = step(group(Keys::even(1000.0), Some(Window::Fixed(Seconds::MINUTE))), 1e-3);
+    let faults = vec![Fault::JobDown { at: Seconds(600.0), lasts: Seconds(300.0) }];
+    for run in both_ways(&lasting(2100.0, Job { faults, ..streaming(Sdk::Go, [stream(4000.0), window]) })) {
+        let recovery = run.streaming.unwrap().recovery.unwrap();
+        assert!((120.0..420.0).contains(&recovery.0), "{recovery}");
+    }
+}
+
+#[test]
+fn pools_share_a_tight_ceiling_by_their_need() {
+    // The stages need 6 and 2.5 workers of 4 vCPUs, and the first is the first to be behind.
+    let hints = ResourceHints { min_ram: Bytes::GIB * 30.0, cpu_count: 0 };
+    let steps = [
+        stream(2000.0),
+        map(12e-3, 0.0),
+        Step { hints, ..step(Kind::Reshuffle, 0.0) },
+        Step { hints, ..map(5e-3, 0.0) },
+    ];
+    let mut job = autoscaled(streaming(Sdk::Go, steps), 12);
+    (job.options.right_fitting, job.max_backlog) = (true, Seconds::DAY);
+    let run = run(&lasting(6.0 * HOUR, job));
+    assert_eq!((run.outcome, run.pools.len()), (Outcome::KeepsUp, 2));
+    near(run.throughput_per_s, 2000.0, 0.001);
+}

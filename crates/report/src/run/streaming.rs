@@ -22,6 +22,9 @@ pub(super) fn headline(run: &Run, stream: &StreamingRun) -> String {
         }
         (_, Some(worst)) => format!("Falls behind by {}, and catches up later: {figures}.", worst.backlog),
         (Outcome::KeepsUp, None) => format!("Keeps up with {figures}."),
+        _ if stream.worst.is_none() && run.throughput_per_s >= 0.99 * stream.input_per_s => {
+            format!("Falls behind in the long run, though not in the simulated time: {figures}.")
+        }
         _ => format!("Falls behind: it processes {} of {input}, for {hourly} an hour.", rate(run.throughput_per_s)),
     }
 }
@@ -46,7 +49,7 @@ pub(super) fn details(run: &Run, stream: &StreamingRun) -> Vec<String> {
     details.extend(
         stream.worst.iter().filter(|worst| !is_own(worst)).map(|worst| told("At this run's worst it is", worst)),
     );
-    let clears = stream.backlog_clear.map(|time| format!(" Clearing that takes {time}.")).unwrap_or_default();
+    let clears = stream.backlog_clear.map(|time| format!(" The largest backlog clears in {time}.")).unwrap_or_default();
     let left = count(stream.backlog_elements, "element");
     details.push(format!("Backlog at the end: {left}. Furthest behind: {}.{clears}", stream.backlog_peak));
     if stream.launch.duration > Seconds::ZERO && !stream.launch.settled {
@@ -96,7 +99,7 @@ pub(super) fn facts(run: &Run, stream: &StreamingRun) -> Vec<Fact> {
         (
             "State",
             (state.0 > 0.0).then(|| state.to_string()),
-            "The most that windows and stateful steps held, over the whole job.",
+            "The most that windows and stateful steps come to hold, over the whole job. State that only grows is taken a month on.",
         ),
         (
             "Late data",
@@ -126,7 +129,8 @@ fn short_batch(ShortBatch { step, batch_size, mean_size, cause }: &ShortBatch) -
         ShortBatchCause::SlowKeys => "a key gets too few elements. Set `max_buffering`, or use fewer keys",
     };
     let (mean, size) = (number(*mean_size), number(*batch_size));
-    format!("the batches of step \"{step}\" never fill, and hold {mean} of {size} on average: {advice}")
+    let when = if *cause == ShortBatchCause::SlowKeys { "do not fill in the simulated time" } else { "never fill" };
+    format!("the batches of step \"{step}\" {when}, and hold {mean} of {size} on average: {advice}")
 }
 
 #[cfg(test)]

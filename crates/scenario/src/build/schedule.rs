@@ -82,7 +82,7 @@ fn start(node: &Node, what: &str, mode: Mode, notes: &mut Notes) -> Checked<Seco
     if let Mode::Streaming { duration } = mode
         && at >= duration
     {
-        notes.warn(format!("the {what} at {at} never happens: only {duration} are simulated. Raise `job.duration`"));
+        notes.warn(format!("the {what} at {at} comes after the {duration} that a run shows, and counts only for its verdict. Raise `job.duration`"));
     }
     Ok(at)
 }

@@ -80,7 +80,7 @@ fn updates_come_in_order_of_time_and_lengthen_the_run() {
     let raise = Update { at: MINUTE, min_workers: Some(180), max_workers: Some(200), target_cpu: None };
     let lower = Update { at: Seconds::HOUR * 3.0, min_workers: Some(1), max_workers: None, target_cpu: Some(0.5) };
     assert_eq!((job.updates, job.mode), (vec![raise, lower], Mode::Streaming { duration: Seconds::HOUR * 4.0 }));
-    assert_warns(&stream(UPDATES, &["job.duration=2 h"]), "the update at 3 h never happens");
+    assert_warns(&stream(UPDATES, &["job.duration=2 h"]), "the update at 3 h comes after the 2 h");
     assert_warns(&stream(UPDATES, &["update.1.max_num_workers=5000"]), "default quota");
     assert_eq!(stream(UPDATES, &["update="]).job().unwrap().updates, []);
 }

@@ -89,6 +89,7 @@ pub struct Effort {
 }
 
 pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error> {
+    let scenario = &scenario.whole()?;
     let lab = Lab::new(scenario, progress);
     let lists = Lists::new(scenario, &scenario.job()?)?;
     let required = Jury::for_confidence(&lab)?;

@@ -14,13 +14,15 @@ fn planned(scenario: &Scenario) -> Plan {
 #[test]
 fn every_shipped_plan_meets_its_target_and_reproduces_from_its_flags() {
     for example in EXAMPLES.iter() {
-        let scenario = Scenario::parse(example.text, example.name, ".").unwrap();
+        let scenario = Scenario::parse(example.text, example.name, ".").unwrap().whole().unwrap();
         let found = planned(&scenario);
         assert!(found.search.simulations <= 300, "{}: {:?}", example.name, found.search);
         let Some(best) = found.best else { continue };
-        let pasted = scenario.with_flags(&best.flags).unwrap().simulate(Detail::NONE).unwrap();
+        let not_flags = best.set.clone().into_iter().filter(|(path, _)| path.contains('.')).collect();
+        let pasted =
+            scenario.with(&not_flags).unwrap().with_flags(&best.flags).unwrap().simulate(Detail::NONE).unwrap();
         assert!(best.misses.is_empty() && run(&scenario, &best.set) == best.result, "{}", example.name);
-        assert!(pasted == best.result || best.set.keys().any(|path| path.contains('.')), "{}", example.name);
+        assert!(pasted == best.result, "{}", example.name);
         assert!(
             !found.current.misses.is_empty() || cost(&best.result) <= cost(&found.current.result) * 1.02,
             "{}",

@@ -5,6 +5,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::super::elements::Elements;
+use super::super::limits::longest_gathering;
 use super::super::queues::Queues;
 use super::super::tally::Sample;
 use super::delays::MeanVm;
@@ -154,17 +155,15 @@ impl Latencies {
             elements.source,
             mean.max(own.counted).min(elapsed) + (own.mean - own.counted).max(Seconds::ZERO),
         );
-        let source = every.min(queues.tally.totals.done * (queues.job.duration() / elapsed) / DRAWS);
+        let of_the_run = queues.tally.totals.done * (queues.job.duration() / elapsed) / DRAWS;
+        let source = every.min(of_the_run).max(elements.source / DRAWS).max(f64::MIN_POSITIVE);
         // What is owed from a time of fewer draws is not made up from this step's elements.
         self.undrawn[stage] = self.undrawn[stage].min(source) + elements.source;
         let draws = (self.undrawn[stage] / source).floor();
         for draw in 0..draws as u32 {
             let along = (f64::from(draw) + self.rng.random::<f64>()) / draws;
             let latency = self.draw(id, ages.0 + (ages.1 - ages.0) * along, elapsed, queues);
-            drawn.push(Sample {
-                latency: latency.min(elapsed) + queues.tally.filling(stage, self.rng.random()),
-                source,
-            });
+            drawn.push(Sample { latency: latency.min(elapsed) + queues.tally.key_waits(stage, &mut self.rng), source });
             self.undrawn[stage] -= source;
         }
     }
@@ -264,7 +263,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     let gathering = if queue.stage.is_read() {
         limits.gathering
     } else {
-        flow.rate.time_for(limits.least - 1.0).min(queues.job.model.fetch_period * 2.0)
+        flow.rate.time_for(limits.least - 1.0).min(longest_gathering(queues.job))
     };
     add(gathering / 2.0, gathering.0 * gathering.0 / 12.0);
     if flow.waiting > 0.0 {

@@ -137,7 +137,7 @@ impl Fluid<'_> {
     fn occupy_workers(&mut self, pools: &mut [Pool], now: Instant, ends: Instant) {
         for (id, pool) in PoolId::zip(pools) {
             let step = Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes };
-            let (shape, elapsed) = (&pool.spec().shape, ends - self.queues.start);
+            let (shape, elapsed) = (&pool.spec().shape, ends - self.workers[id].killed_at.unwrap_or(self.queues.start));
             occupancy::fullest(&mut self.occupancy, step, id, shape, self.workers[id].starting, elapsed);
             self.workers[id].occupy(pool, &self.occupancy, now);
             self.repeats.noting.iter_mut().for_each(|period| period.note_occupancy(id, &self.occupancy));
@@ -209,8 +209,14 @@ impl Fluid<'_> {
             }
             let load = self.vms[self.queues.stages[stage].pool].load.min(1.0);
             for id in self.queues.ids_of(stage) {
-                let (flow, line) = (self.flows.queues[id], &mut self.queues[id].line);
-                let (wanted, level) = (flow.rate.over(span), line.total().count);
+                let (flow, queue) = (self.flows.queues[id], &mut self.queues[id]);
+                let (mut wanted, level) = (flow.rate.over(span), queue.line.total().count);
+                if queue.windows.is_some() {
+                    // The rate is for panes of the mean size, and the oldest may be larger or smaller.
+                    let (fixed, each) = (queue.per_bundle.length().0.max(0.0), queue.per_value.length().0);
+                    wanted = queue.line.as_much_as(wanted, |panes| panes.count * fixed + panes.values * each);
+                }
+                let line = &mut queue.line;
                 // With nothing coming in, a level would only ever tend to zero.
                 let drained = flow.input <= Rate::ZERO && flow.waiting <= 0.0 && level - wanted < level * REMNANT;
                 let Some(mut elements) = line.take(if drained { level } else { wanted }) else { continue };

@@ -98,7 +98,8 @@ impl Repeats {
     /// The source elements for which a latency should be drawn, if a period is being noted.
     pub(super) fn draw_every(&self, queues: &Queues) -> f64 {
         let draws = (DRAWS.1 / (self.noted.len() as f64).max(1.0)).max(DRAWS.0);
-        self.noting.as_ref().map_or(f64::INFINITY, |_| queues.rate().over(self.length) / draws)
+        let noting = self.noting.is_some() && queues.rate() > Rate::ZERO;
+        if noting { queues.rate().over(self.length) / draws } else { f64::INFINITY }
     }
 
     /// The period that stands for the coming step, if one does.
@@ -179,6 +180,7 @@ impl Repeats {
         let (arrived, (held, in_flight)) = (period.totals.arrived, period.held);
         let alike = |before: f64, after: f64, scale: f64| (after - before).abs() <= scale * 2.0 * ALIKE;
         if period.latencies.is_empty()
+            || arrived < 1.0
             || !alike(held, queues.held(), arrived)
             || !alike(in_flight, queues.backlog(), in_flight.min(arrived))
         {

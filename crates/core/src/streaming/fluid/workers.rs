@@ -20,11 +20,13 @@ pub(super) struct Workers {
     pub next_ready: Instant,
     /// Whether some of them are making their first instances.
     pub starting: bool,
+    /// When a peak last killed one of them. The wait for so high a peak starts again then.
+    pub killed_at: Option<Instant>,
 }
 
 impl Workers {
     pub(super) fn new() -> Self {
-        Self { told: Vec::new(), stale: true, next_ready: Instant::NEVER, starting: false }
+        Self { told: Vec::new(), stale: true, next_ready: Instant::NEVER, starting: false, killed_at: None }
     }
 
     pub(super) fn forget(&mut self) {
@@ -72,6 +74,11 @@ impl Workers {
         let all = self.told.len() != occupancy.len() || self.told.iter().zip(occupancy).any(differs);
         let mut ids = pool.ids();
         let first = ids.find(|&id| pool.update(id, now, |worker, spec| worker.occupy(occupancy, now, spec)).is_some());
+        let dies = first.is_some_and(|id| pool.worker(id).is_some_and(|worker| worker.due <= now));
+        // A peak that comes of chance hits one worker. If another follows soon, it was no chance.
+        if dies && self.killed_at.replace(now).is_none_or(|last| now - last > Seconds::MINUTE * 5.0) {
+            return self.forget();
+        }
         if all || first.is_some_and(|id| pool.worker(id).is_some_and(|worker| worker.due <= now)) {
             for id in ids {
                 pool.update(id, now, |worker, spec| worker.occupy(occupancy, now, spec));
