@@ -256,7 +256,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
             - vm.crowding
             - (working - of_vm * vm.crowding) / of_vm.max(Seconds(1e-30)))
         .max(0.0)
-            / (1.0 - vm.random_load.min(0.95)));
+            / (1.0 - vm.random_load.min(k(11,0.8))));
     let by_chance = of_vm * vm.random_crowding.min(vm.crowding) + bunched;
     add(bunched * k(3, 1.0), k(4, 0.7) * variance(by_chance, vm.chance_full.max(k(5, 0.4))));
 

@@ -161,7 +161,9 @@ impl OnVm {
     /// With so many threads at their peak. A lone bundle peaks at its end, and many are half done on average.
     fn held(&self, threads: f64) -> Bytes {
         let more = (threads - self.threads.steady).max(0.0);
-        if self.threads.random > 0.0 {
+        if threads < self.threads.steady {
+            self.steady * (threads / self.threads.steady)
+        } else if self.threads.random > 0.0 {
             self.steady + (self.random.0 * more + self.random.1 * more.min((more + 1.0) / 2.0)) / self.threads.random
         } else {
             self.steady * (1.0 + more / self.threads.steady.ceil().max(1.0))
