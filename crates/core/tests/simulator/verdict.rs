@@ -211,3 +211,14 @@ fn pools_share_a_tight_ceiling_by_their_need() {
     assert_eq!((run.outcome, run.pools.len()), (Outcome::KeepsUp, 2));
     near(run.throughput_per_s, 2000.0, 0.001);
 }
+
+#[test]
+fn a_rare_peak_of_memory_kills_one_worker_and_the_job_goes_on() {
+    // Two bundles run on a VM on average, and about one in 10^8 finds the 15 that fill it.
+    let memory = Memory { per_bundle: Bytes::GIB * 1.05, ..Memory::default() };
+    let mut job = streaming(Sdk::Go, [stream(200.0), Step { memory, ..map(1e-4, 0.1) }]);
+    (job.options.workers, job.model.max_bundle_elements) = (10, 1.0);
+    assert_eq!(run(&lasting(600.0, job.clone())).oom_kills, 0);
+    let month = run(&lasting(720.0 * HOUR, job));
+    assert!(month.outcome == Outcome::KeepsUp && (1..100).contains(&month.oom_kills), "{}", month.oom_kills);
+}

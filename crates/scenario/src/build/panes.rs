@@ -45,6 +45,10 @@ pub(super) fn warn(steps: &[Step], notes: &mut Notes) {
             Kind::GroupByKey { window: None, .. } | Kind::Combine { window: None, .. } if early.is_none() => {
                 "has no `window`, so on a stream each key is taken to fire once a second. Add one, or a `trigger`"
             }
+            Kind::GroupByKey { window: None, .. } if accumulating => {
+                "accumulates with no `window`, so its panes grow without end. They are taken at their mean size in the \
+                 first month"
+            }
             _ if accumulating && early.is_none() && allowed_lateness == Seconds::ZERO => {
                 "fires once a window, so `accumulating` changes nothing. Add a `trigger` or `allowed_lateness`"
             }
