@@ -27,6 +27,7 @@ pub(super) struct Limits {
     /// How long the first element of a fetch waits for the last.
     pub gathering: Seconds,
     /// The waiting elements at which it begins to push back. At `queue_limit` times as many it takes no more.
+    /// Behind a window that fires in bursts, it counts the panes' values.
     pub room: f64,
     /// The mean time that a bundle is blocked to read its key's state.
     pub state_read: Seconds,
@@ -51,16 +52,21 @@ impl Limits {
 }
 
 impl Queue<'_> {
-    /// The values that it accepts while so many elements are waiting. A window keeps its input as state, so it pushes
-    /// back only while panes are left from before its latest firing, and takes no more once those are `queue_limit` firings' worth.
+    /// The values that it accepts while so many elements are waiting.
     pub(super) fn intake(&self, waiting: f64, job: &Job) -> Rate {
-        let stop = job.model.queue_limit;
-        let elements = Rate::of((stop * self.limits.room - waiting).max(0.0), job.model.queue_time);
-        match &self.windows {
-            None => elements,
-            Some(windows) if !self.fires() => elements / windows.fired_at_once(Rate(1.0)).0.0.max(f64::MIN_POSITIVE),
-            Some(_) if waiting <= self.fired.panes => Rate::INFINITY,
-            Some(_) => self.fired.input * (1.0 + stop - waiting / self.fired.panes).max(0.0),
+        let accepted =
+            |waiting: f64, time| Rate::of((job.model.queue_limit * self.limits.room - waiting).max(0.0), time);
+        match (&self.windows, self.stage.windowing.as_ref().and_then(|rule| rule.firing)) {
+            (None, _) => accepted(waiting, job.model.queue_time),
+            (Some(windows), None) => {
+                accepted(waiting, job.model.queue_time) / windows.fired_at_once(Rate(1.0)).0.0.max(f64::MIN_POSITIVE)
+            }
+            (Some(_), Some(firing)) => {
+                let (total, stage) = (self.line.total(), self.stage);
+                let values = if total.count > 0.0 { total.values * (waiting.max(0.0) / total.count) } else { 0.0 };
+                let held_for_each = Rate(stage.input.values) / stage.arriving();
+                if held_for_each > 0.0 { accepted(values, firing.cycle()) / held_for_each } else { Rate::INFINITY }
+            }
         }
     }
 }
@@ -118,12 +124,16 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
         room = room.min(cleared(alone(&queue.per_value) / slots, fixed / slots, keys) / queue.share);
     }
     // Behind a window, a bundle is one pane.
-    if stage.windowing.is_some() {
+    if let Some(windowing) = &stage.windowing {
         let values = stage.input.values / stage.input.keys.max(f64::MIN_POSITIVE);
         for queue in queues {
             let pane = queue.demand(values, job);
-            let cleared = model.queue_time / of_pool(&pane).max(alone(&pane) / queue.limits.slots);
-            queue.limits.room = cleared.min(room_after / values).max(1.0);
+            let each = of_pool(&pane).max(alone(&pane) / queue.limits.slots);
+            queue.limits.room = match windowing.firing {
+                // A whole window's panes come at once, so they have the room of its length, and at least their own.
+                Some(firing) => Rate::of(values, each).max(Rate(stage.input.values * queue.share)).over(firing.cycle()),
+                None => (model.queue_time / each).min(room_after / values).max(1.0),
+            };
         }
         return f64::INFINITY;
     }

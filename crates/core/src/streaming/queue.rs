@@ -6,7 +6,7 @@ use super::windows::OpenWindows;
 use crate::Job;
 use crate::ids::StageId;
 use crate::pipeline::{Amount, Demand, KeyGroup, KeySpread, Stage};
-use crate::units::{Instant, Rate};
+use crate::units::Instant;
 
 /// Keys within this ratio of each other's weight share a queue.
 const LIKE_KEYS: f64 = 8.0;
@@ -35,9 +35,6 @@ pub(crate) struct Queue<'a> {
 /// A queue's latest firing.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Fired {
-    pub panes: f64,
-    /// The values that came in for it.
-    pub input: Rate,
     /// The source elements that earlier firings had left unprocessed.
     pub left_over: f64,
     /// All the panes that then waited; zero once they are done.

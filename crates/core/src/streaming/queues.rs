@@ -180,18 +180,10 @@ impl<'a> Queues<'a> {
             let lag = now - watermarks[id];
             let watermark = watermarks[id] + (firing.period() * near).min(lag / 2.0) + Seconds(1e-6);
             for queue in &mut self.all[self.ranges[id].clone()] {
-                while let Some((panes, input)) =
-                    queue.windows.as_mut().and_then(|it| it.fire(watermark, now + Seconds(1e-6)))
-                {
+                while let Some(panes) = queue.windows.as_mut().and_then(|it| it.fire(watermark, now + Seconds(1e-6))) {
                     let left_over = queue.line.total().source;
                     queue.push(panes, self.luck.as_mut().map(RngExt::random));
-                    queue.fired = Fired {
-                        panes: panes.count.max(1.0),
-                        input,
-                        left_over,
-                        burst: queue.line.total().count,
-                        at: now,
-                    };
+                    queue.fired = Fired { left_over, burst: queue.line.total().count, at: now };
                     queue.waiting += panes.count;
                     queue.oldest = queue.oldest.min(queue.line.oldest());
                 }
@@ -236,9 +228,7 @@ impl<'a> Queues<'a> {
     /// The longest time between two closings of any window, or between the panes of one that never closes.
     pub(super) fn longest_window(&self) -> Seconds {
         let firings = self.stages.iter().filter_map(|stage| stage.windowing.as_ref()?.firing);
-        let periods =
-            firings.map(|it| if it.closes_every < Seconds::INFINITY { it.closes_every } else { it.early_every });
-        periods.fold(Seconds::ZERO, Seconds::max)
+        firings.map(|firing| firing.cycle()).fold(Seconds::ZERO, Seconds::max)
     }
 }
 

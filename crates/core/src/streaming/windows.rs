@@ -72,8 +72,8 @@ impl<'a> OpenWindows<'a> {
         }
     }
 
-    /// The panes that are due, and the rate at which their values came. Their wait is no part of latency, so they count from when they were due.
-    pub(super) fn fire(&mut self, watermark: Instant, now: Instant) -> Option<(Elements, Rate)> {
+    /// The panes that are due. Their wait is no part of latency, so they count from when they were due.
+    pub(super) fn fire(&mut self, watermark: Instant, now: Instant) -> Option<Elements> {
         let firing = self.rule.firing?;
         let mut panes = Amount::default();
         let (from, to) = if self.closes <= watermark {
@@ -97,17 +97,19 @@ impl<'a> OpenWindows<'a> {
         } else {
             return None;
         };
-        let input = Rate::of(std::mem::take(&mut self.since_firing), firing.period());
-        Some((
-            Elements { count: panes.keys, values: panes.values, source: std::mem::take(&mut self.source), from, to },
-            input,
-        ))
+        self.since_firing = 0.0;
+        Some(Elements { count: panes.keys, values: panes.values, source: std::mem::take(&mut self.source), from, to })
     }
 }
 
 impl Firing {
     pub(super) fn period(self) -> Seconds {
         self.closes_every.min(self.early_every)
+    }
+
+    /// Between two closings, or between the panes of a window that never closes.
+    pub(super) fn cycle(self) -> Seconds {
+        if self.closes_every < Seconds::INFINITY { self.closes_every } else { self.early_every }
     }
 
     /// Between two closings.

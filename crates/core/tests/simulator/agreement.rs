@@ -212,6 +212,18 @@ fn the_default_agrees_with_one_event_for_each_bundle() {
                 ""
             }
         );
+        let path = path
+            + if job.steps.iter().any(|s| {
+                matches!(
+                    s.kind,
+                    Kind::GroupByKey { window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. }
+                        | Kind::Combine { window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. }
+                )
+            }) {
+                "w"
+            } else {
+                ""
+            };
         let exact: Vec<Vec<f64>> = match std::fs::read_to_string(&path) {
             Ok(text) => text.lines().map(|l| l.split(' ').map(|x| x.parse().unwrap()).collect()).collect(),
             Err(_) => {

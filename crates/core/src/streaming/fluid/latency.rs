@@ -256,7 +256,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
             - vm.crowding
             - (working - of_vm * vm.crowding) / of_vm.max(Seconds(1e-30)))
         .max(0.0)
-            / (1.0 - vm.random_load.min(k(11,0.8))));
+            / (1.0 - vm.random_load.min(k(11, 0.8))));
     let by_chance = of_vm * vm.random_crowding.min(vm.crowding) + bunched;
     add(bunched * k(3, 1.0), k(4, 0.7) * variance(by_chance, vm.chance_full.max(k(5, 0.4))));
 
@@ -280,7 +280,10 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
         } else {
             used.powf((2.0 * (servers + 1.0)).sqrt() - 1.0)
         };
-        let wait = time * (chance / (servers * (1.0 - used).max(1e-9)) * (1.0 + spread / (time.0 * time.0)) / 2.0);
+        let wait = time
+            * (chance / (servers * (1.0 - used).max(1e-9))
+                * (1.0 + (spread + k(36, 0.0) * by_chance.0 * by_chance.0) / (time.0 * time.0))
+                / 2.0);
         (wait.min(Seconds((elapsed.0 * time.0 / servers).sqrt() / 2.0)), chance)
     };
     let (mut wait, mut chance) = wait_for(queue.keys.min(limits.slots), flow.fullness, once);

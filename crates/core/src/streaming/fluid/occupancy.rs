@@ -142,7 +142,9 @@ impl OnVm {
             own.usually_held += (demand.held + demand.grows / 2.0) * threads;
             // Bundles that start together also reach their peak together.
             let at_once = if queue.fires() {
-                threads.max(queue.fired.burst / workers)
+                // Where others wait for threads too, it gets only its share of them.
+                let burst = threads.max(queue.fired.burst / workers);
+                if flows.stages[stage].delays.line > Seconds::ZERO { burst.min(threads * k(35, 1e9)) } else { burst }
             } else if flow.fullness >= 1.0 {
                 threads * if queue.keys.is_finite() { 1.0 } else { k(30, CONVOY) }
             } else {
