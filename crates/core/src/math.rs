@@ -125,11 +125,3 @@ mod tests {
         assert!((golden - (1.0 + 5f64.sqrt()) / 2.0).abs() < 1e-6);
     }
 }
-
-// TEMP
-pub(crate) fn k(i: usize, d: f64) -> f64 {
-    static K: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| {
-        (0..100).map(|i| std::env::var(format!("K{i}")).ok().map(|v| v.parse().unwrap())).collect()
-    });
-    K[i].unwrap_or(d)
-}

@@ -188,14 +188,14 @@ impl Exact<'_> {
             now + rate.time_for(self.queues[queue].limits.least) * self.rng.sample::<f64, _>(Exp1);
     }
 
-    /// What a stage accepts is saved up for a tenth of `queue_time` at most.
+    /// What a stage accepts is saved up for two steps at most, so that it comes evenly.
     fn allow(&mut self, span: Seconds) {
         let job = self.queues.job;
         for (id, stage) in self.queues.streaming() {
             for (left, &(to, _)) in self.allowances[id].iter_mut().zip(&stage.feeds) {
                 let intakes = self.queues.of(to).iter().map(|it| it.intake(it.line.total().count, job) / it.share);
                 let intake = intakes.fold(Rate::INFINITY, Rate::min);
-                *left = intake.over(job.model.queue_time / 10.0).min(*left + intake.over(span));
+                *left = intake.over(STEP * 2.0).min(*left + intake.over(span));
             }
         }
     }

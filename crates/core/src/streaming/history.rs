@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::queues::Queues;
 use crate::engine::Cluster;
-use crate::services::Services;
+use crate::services::{DOWN, Services};
 use crate::units::Instant;
-use crate::{BacklogCause, Seconds, ThreadTime, WorstMoment};
+use crate::{BacklogCause, Cause, Seconds, ThreadTime, WorstMoment};
 
 /// With this share of its vCPUs or threads busy, a pool is full.
 const FULL: f64 = 0.85;
@@ -164,9 +164,7 @@ fn cause(
     let calls = |service: &usize| queues.stages.iter().any(|stage| stage.calls(*service, job));
     if pools.iter().any(|pool| pool.is_closed(last + (now - last) / 2.0)) {
         return (BacklogCause::JobDown, None);
-    } else if let Some(service) =
-        services.ids().filter(calls).find(|&service| services.delay(service) == crate::services::DOWN)
-    {
+    } else if let Some(service) = services.ids().filter(calls).find(|&service| services.delay(service) == DOWN) {
         return named(BacklogCause::Outage, services.name(service));
     } else if pools.iter().any(|pool| pool.last_kill.is_some_and(|(at, _)| killed(at))) {
         return (BacklogCause::OutOfMemory, None);
@@ -185,7 +183,7 @@ fn cause(
         let (queued, vcpus) =
             (time.cpu_queue + time.lock_queue + time.bandwidth_queue, pool.size() * pool.spec().shape.machine.vcpus);
         if time.retry_delay > time.total() / 2.0 {
-            let step = queues.stages.iter().find_map(|stage| stage.culprit(crate::Cause::WorkItemFailed, job));
+            let step = queues.stages.iter().find_map(|stage| stage.culprit(Cause::WorkItemFailed, job));
             return (BacklogCause::Retries, step.map(|step| step.name.clone()));
         } else if time.cpu > span * (FULL * f64::from(vcpus)) || queued > time.total() / 2.0 {
             return (BacklogCause::Workers, None);

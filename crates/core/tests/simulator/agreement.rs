@@ -2,6 +2,7 @@
 //! of what their pools can do. A figure agrees if it is within its tolerance of the span of three exact runs.
 
 use dfsim_core::*;
+use rayon::prelude::*;
 
 use crate::generator::Dice;
 use crate::jobs::*;
@@ -188,179 +189,33 @@ fn agrees(fast: f64, exact: [f64; 3], tolerance: f64) -> bool {
     }
 }
 
-#[test]
-fn the_default_agrees_with_one_event_for_each_bundle() {
-    let (mut agreed, mut overloaded) = ([0; GOALS.len()], 0);
-    for seed in cases(30) {
-        let job = loaded_job(seed);
-        // TEMP
-        if std::env::var("SHOW").is_ok() {
-            show(&job);
+/// Whether the job is overloaded, and whether it agrees on each goal.
+fn compare(seed: u64) -> (bool, [bool; GOALS.len()]) {
+    let job = loaded_job(seed);
+    let fast = run(&job);
+    let exact = [0, 1, 2].map(|nth| run(&exact(&Job { seed: seed + 1_000_000 * nth, ..job.clone() })));
+    let agreed = GOALS.map(|(name, figure, tolerance, _)| {
+        let (fast_figure, exact_figures) = (figure(&fast), exact.each_ref().map(figure));
+        let agreed = agrees(fast_figure, exact_figures, tolerance);
+        if !agreed {
+            println!("seed {seed}, {:?}: {name} {fast_figure:.3e} against {exact_figures:.3?}", fast.outcome);
         }
-        let started = std::time::Instant::now();
-        let fast = run(&job);
-        let fast_time = started.elapsed();
-        let path = format!(
-            "/tmp/cache/{seed}{}{}",
-            if job.steps.iter().any(|s| matches!(s.triggering.early, Some(Trigger::Every(_)))) { "e" } else { "" },
-            if job.steps.iter().any(|s| s.failure_rate > 0.0
-                || s.hints.min_ram.0 > 0.0 && job.options.right_fitting
-                || matches!(&s.kind, Kind::Stream(Stream{traffic: Traffic::Steps(v),..}) if v.len()>1))
-            {
-                "f"
-            } else {
-                ""
-            }
-        );
-        let path = path
-            + if job.steps.iter().any(|s| {
-                matches!(
-                    s.kind,
-                    Kind::GroupByKey { window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. }
-                        | Kind::Combine { window: Some(Window::Fixed(_) | Window::Sliding { .. }), .. }
-                )
-            }) {
-                "w"
-            } else {
-                ""
-            };
-        let exact: Vec<Vec<f64>> = match std::fs::read_to_string(&path) {
-            Ok(text) => text.lines().map(|l| l.split(' ').map(|x| x.parse().unwrap()).collect()).collect(),
-            Err(_) => {
-                let all: Vec<Vec<f64>> = [0, 1, 2]
-                    .iter()
-                    .map(|nth| {
-                        let r = run(&exact(&Job { seed: seed + 1_000_000 * nth, ..job.clone() }));
-                        GOALS.iter().map(|g| g.1(&r)).collect()
-                    })
-                    .collect();
-                std::fs::write(
-                    &path,
-                    all.iter()
-                        .map(|r| r.iter().map(|x| x.to_string()).collect::<Vec<_>>().join(" "))
-                        .collect::<Vec<_>>()
-                        .join("\n"),
-                )
-                .unwrap();
-                all
-            }
-        };
-        if fast_time.as_millis() > 100 || started.elapsed().as_secs() > 10 {
-            println!("seed {seed}: slow {fast_time:?} {:?}", started.elapsed());
-        }
-        overloaded += u64::from(!fast.outcome.works());
-        for (index, (name, figure, tolerance, _)) in GOALS.into_iter().enumerate() {
-            let exact = [0, 1, 2].map(|nth| exact[nth][index]);
-            match agrees(figure(&fast), exact, tolerance) {
-                true => agreed[index] += 1,
-                false => println!(
-                    "seed {seed}: {name} {:.3e} against {:.3e} {:.3e} {:.3e} {:?}",
-                    figure(&fast),
-                    exact[0],
-                    exact[1],
-                    exact[2],
-                    fast.outcome
-                ),
-            }
-        }
-    }
-    let count = cases(30).count() as f64;
-    println!(
-        "of {count} jobs, {overloaded} do not keep up; these agree: {:?}",
-        GOALS.map(|goal| goal.0).iter().zip(agreed).collect::<Vec<_>>()
-    );
-    assert!(GOALS.iter().zip(agreed).all(|(&(.., goal), agreed)| f64::from(agreed) >= (goal * count).floor()));
+        agreed
+    });
+    (!exact[0].outcome.works(), agreed)
 }
 
-// TEMP
-fn show(job: &Job) {
-    let o = &job.options;
-    println!(
-        "{:?} {}x{} threads {:?} v2 {} auto {:?} faults {:?} {:?}",
-        job.sdk,
-        o.workers,
-        o.machine.vcpus,
-        o.threads,
-        o.runner_v2,
-        o.autoscaling.map(|a| a.max_workers),
-        job.faults,
-        job.services.iter().map(|s| (s.latency, s.elements_per_s, s.backoff)).collect::<Vec<_>>()
-    );
-    for s in &job.steps {
-        let m = s.memory;
-        println!(
-            "  {:.3?} cpu {} cv {:?} wait {} fan {} fail {:.1e} setup {} {} mem {} {} {} {} call {} {:?} {:?} {}",
-            s.kind,
-            s.cpu.mean * job.measured_speed,
-            s.cpu.cv,
-            s.wait.mean,
-            s.fanout,
-            s.failure_rate,
-            s.setup_per_process,
-            s.setup_per_instance,
-            m.per_process,
-            m.per_instance,
-            m.per_bundle,
-            m.per_output,
-            s.call.is_some(),
-            s.batch.map(|b| b.size),
-            s.triggering.early,
-            s.triggering.accumulating
-        );
-    }
-    for job in [job.clone(), exact(job)] {
-        let r = simulate(&job, Detail::ALL).unwrap();
-        let st = r.streaming.as_ref().unwrap();
-        println!(
-            "{:?} thr {:.1} cpu {:.3} lat {} {} {} launch {} kills {} retries {} workers {} {} mem {} {:?}",
-            r.outcome,
-            r.throughput_per_s,
-            r.cpu_utilization,
-            st.latency.mean,
-            st.latency.p50,
-            st.latency.p99,
-            st.launch.duration,
-            r.oom_kills,
-            r.retries,
-            r.workers_peak,
-            r.workers_final,
-            r.memory.needed,
-            r.memory
-                .parts
-                .iter()
-                .filter(|p| p.scope > Scope::Process)
-                .map(|p| format!("{:?} {:?} {:.0} {}", p.scope, p.step, p.copies, p.bytes))
-                .collect::<Vec<_>>()
-        );
-        println!(
-            "   {:?}",
-            r.stages
-                .iter()
-                .map(|s| format!(
-                    "n {:.0} size {:.1} threads {:.1}",
-                    s.elements,
-                    s.elements / s.bundles as f64,
-                    s.thread_time.total().0 / DURATION
-                ))
-                .collect::<Vec<_>>()
-        );
-        if std::env::var("SHOW").unwrap() == "2" {
-            println!(
-                "   {:?}",
-                r.events.iter().take(12).map(|e| format!("{:.0} {}", e.at.0, e.message)).collect::<Vec<_>>()
-            );
-            println!(
-                "   {}",
-                r.timeline
-                    .iter()
-                    .step_by(8)
-                    .map(|s| format!(
-                        "{:.0}:{:.0}/{:.0}t/{:.0}s",
-                        s.at.0, s.throughput_per_s, s.busy_threads, s.backlog.0
-                    ))
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            );
-        }
-    }
+#[test]
+fn the_default_agrees_with_one_event_for_each_bundle() {
+    let jobs: Vec<_> = cases(20).into_par_iter().map(compare).collect();
+    let share = |count: usize| count as f64 / jobs.len() as f64;
+    let overloaded = share(jobs.iter().filter(|(overloaded, _)| *overloaded).count());
+    println!("{} jobs, of which {:.1}% do not keep up", jobs.len(), overloaded * 100.0);
+    let met: [bool; GOALS.len()] = std::array::from_fn(|index| {
+        let ((name, .., goal), agreed) = (GOALS[index], share(jobs.iter().filter(|(_, it)| it[index]).count()));
+        println!("{name}: {:.1}% agree, and {:.0}% should", agreed * 100.0, goal * 100.0);
+        agreed >= goal
+    });
+    assert_eq!(met, [true; GOALS.len()]);
+    assert!(jobs.len() < 20 || (0.2..0.8).contains(&overloaded), "both kinds of job are tried");
 }

@@ -118,3 +118,10 @@ fn fixes_and_plans_recover_in_time() {
     assert!(found.findings.iter().flat_map(|finding| &finding.fixes).all(|fix| fix.misses.is_empty()));
     assert_eq!(plan(&scenario, &()).unwrap().best.unwrap().result.workers_peak, 5);
 }
+
+#[test]
+fn a_target_is_checked_on_the_traffic_that_a_short_duration_leaves_out() {
+    let burst = streaming(BURST, &[WORK], &[IDEAL, "target.max_latency=30 s"]);
+    let checks = dfsim_study::check::check(&[("job.toml".into(), burst)], &()).unwrap();
+    assert!(!checks.passed && checks.checks[0].result.streaming.as_ref().unwrap().latency.p99 > Seconds::HOUR / 2.0);
+}

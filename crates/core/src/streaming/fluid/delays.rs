@@ -3,17 +3,20 @@
 
 use super::super::queue::amount;
 use super::super::queues::Queues;
+use super::cost::Delays;
 use super::flow::Flows;
-use crate::ids::{JobId, PoolId, StageId};
+use crate::ids::{JobId, PoolId, QueueId, StageId};
 use crate::math::{least_that_fits, root_near};
 use crate::pipeline::{Calls, Demand, Stage};
 use crate::services::Services;
-use crate::worker::{Load, Lock, Shape, Sharing, Spec};
+use crate::worker::{Class, Load, Lock, Shape, Sharing, Spec};
 use crate::{Bytes, Sdk, Seconds, ThreadTime};
 
 const TOLERANCE: f64 = 2e-3;
 /// The most crowding that is looked for, as a logarithm.
 const MOST_CROWDING: f64 = 40.0;
+/// Bunches of bundles overlap, so each crowds a VM by this many times its size. Fitted to exact runs.
+const BUNCHING: f64 = 1.8;
 
 /// A pool, as its mean VM.
 #[derive(Default)]
@@ -95,7 +98,7 @@ impl Solver<'_, '_, '_> {
         let Some(&(sdk, cap, before)) = vm.caps.get(nth) else {
             for (id, stage) in self.queues.streaming().filter(|(_, stage)| stage.pool == vm.pool) {
                 let line = vm.caps.iter().filter(|&&(sdk, ..)| vm.runs(stage, sdk)).map(|&(.., line)| line).sum();
-                self.flows.stages[id].delays = super::cost::Delays { crowding: vm.crowding, line };
+                self.flows.stages[id].delays = Delays { crowding: vm.crowding, line };
             }
             return self.fit_services();
         };
@@ -162,7 +165,7 @@ impl Solver<'_, '_, '_> {
                 let in_a_bunch = by_chance * (1.0 - 1.0 / together).max(0.0);
                 (of_vm, random, bunched, in_bunches) =
                     (of_vm + load, random + by_chance, bunched + in_a_bunch, in_bunches + in_a_bunch * together);
-                vm.unbounded_load += by_chance * (1.0 - flow.fullness.powf(crate::math::k(31, 2.0)));
+                vm.unbounded_load += by_chance * (1.0 - flow.fullness * flow.fullness);
             }
             if threads > 0.0 {
                 let load = &self.mixes[id].0;
@@ -181,8 +184,7 @@ impl Solver<'_, '_, '_> {
         let contention = if only_by_chance { shape.vcpus.saturated(1.0) } else { vm.sharing.share(&shape.vcpus) };
         let alone = 1.0 / shape.vcpus.alone();
         vm.sharing.roughly = Some((contention.stretch, TOLERANCE / 4.0));
-        let queued =
-            |time: fn(&crate::worker::Class) -> f64| vm.sharing.classes.iter().map(time).sum::<f64>() / workers;
+        let queued = |time: fn(&Class) -> f64| vm.sharing.classes.iter().map(time).sum::<f64>() / workers;
         let (lock_queue, link_queue) = (queued(|class| class.lock_queue), queued(|class| class.transfer_queue));
         let steady = (cpu * (contention.stretch - alone) + lock_queue + link_queue).max(0.0) / of_vm;
 
@@ -191,10 +193,8 @@ impl Solver<'_, '_, '_> {
         let stretch = match bunched > 0.0 && random < 1.0 {
             true => {
                 let between = servers.open(random - bunched, shape.threads.into()).0.stretch;
-                let (there, crowd) = (
-                    bunched / (1.0 - random + bunched),
-                    (in_bunches / bunched + 1.0) * crate::math::k(32, 1.4) / servers.top(),
-                );
+                let (there, crowd) =
+                    (bunched / (1.0 - random + bunched), (in_bunches / bunched + 1.0) * BUNCHING / servers.top());
                 1.0 / ((1.0 - there) / between + there / (open.stretch + crowd))
             }
             false => open.stretch,
@@ -242,7 +242,7 @@ impl Solver<'_, '_, '_> {
 
 impl Flows {
     /// The calls of one bundle of a queue, with the attempts that fail.
-    pub(super) fn calls(&self, id: crate::ids::QueueId, queues: &Queues, service: usize) -> Calls {
+    pub(super) fn calls(&self, id: QueueId, queues: &Queues, service: usize) -> Calls {
         let (flow, cost, mut calls) = (&self.queues[id], &self.costs[id], Calls { service, ..Calls::default() });
         if let Some((at, each)) = cost.demand.calls_to(service).zip(queues[id].per_value.calls_to(service)) {
             calls.add(at, flow.turn.attempts.work);

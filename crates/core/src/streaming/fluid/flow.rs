@@ -225,7 +225,7 @@ impl Flows {
         if limits.most > limits.least && needs(&full) < available {
             // Bundles grow only as those in hand end, and the ones in hand are half way through on average.
             let size = self.last[id].size.max(limits.least);
-            let longest = self.full(id, queue, size, size).turn.key + span * crate::math::k(33, 2.0);
+            let longest = self.full(id, queue, size, size).turn.key + span * 2.0;
             root_near(size.ln(), (limits.least.ln(), limits.most.ln()), 1e-4, |log| {
                 full = self.full(id, queue, log.exp(), log.exp());
                 (available / needs(&full)).min(longest / full.turn.key).ln()

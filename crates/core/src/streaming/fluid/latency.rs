@@ -12,7 +12,6 @@ use super::delays::MeanVm;
 use super::flow::Flows;
 use crate::Seconds;
 use crate::ids::{QueueId, StageId};
-use crate::math::k;
 use crate::random::{Rng, Seed, Varying};
 use crate::units::{Instant, Rate};
 use crate::worker::Load;
@@ -20,6 +19,10 @@ use crate::worker::Load;
 /// With this share of it in use, a VM has nothing to spare for a run of bad luck.
 pub(super) const FULL: f64 = 0.98;
 const DRAWS: f64 = 4096.0;
+/// Both fitted to exact runs: the standard deviations over which a backlog drifts, and the share of `queue_time` past
+/// which back-pressure ends a wait that comes of chance.
+const DRIFT: f64 = 2.5;
+const LONGEST_WAIT: f64 = 0.15;
 
 /// What a step has found.
 #[derive(Clone, Copy)]
@@ -81,7 +84,7 @@ impl Latencies {
             // Where a bundle's own cost counts, larger ones soon make up for bad luck.
             let stretched = flow.waiting > 0.0 && flow.size >= queue.limits.most
                 || step.vms[queue.stage.pool].load > FULL
-                    && queue.per_bundle.cpu.0 < k(10, 0.1) * queue.per_value.cpu.0 * flow.values;
+                    && queue.per_bundle.cpu.0 < 0.1 * queue.per_value.cpu.0 * flow.values;
             self.backlogged[id] =
                 if stretched && queue.stage.is_read() { self.backlogged[id] + step.flows.span } else { Seconds::ZERO };
             self.passages[id] = passage(id, self.backlogged[id], step);
@@ -132,23 +135,6 @@ impl Latencies {
         drawn: &mut Vec<Sample>,
     ) {
         let (stage, ages, own) = (queues[id].stage_id, (from - elements.from, to - elements.to), self.passages[id]);
-        if k(99, 0.0) > 0.0 {
-            eprintln!(
-                "DBG {id:?} {:.2} {:.2} n {:.1} ages {:.2?} {:.3?} str {:.3?}",
-                from.0,
-                to.0,
-                elements.count,
-                ages,
-                self.passages
-                    .iter()
-                    .map(|p| [p.counted.0, p.mean.0, p.variance.sqrt(), p.drift.0, p.failures])
-                    .collect::<Vec<_>>(),
-                {
-                    let p = self.stragglers[stage];
-                    [p.counted.0, p.mean.0, p.variance.sqrt(), p.drift.0, p.failures]
-                }
-            );
-        }
         let (mean, elapsed) = ((ages.0 + ages.1) / 2.0, to - queues.start);
         queues.tally.leave(
             stage,
@@ -202,7 +188,7 @@ impl Latencies {
             self.stragglers[stage];
         // The greatest of the gamma times of the bundles that could be last, by Wilson and Hilferty's approximation.
         let deviation = Seconds(variance.sqrt());
-        let rarity = (k(0, 1.0) * bundles.over(deviation) / self.rng.sample::<f64, _>(Exp1)).ln().max(0.0);
+        let rarity = (bundles.over(deviation) / self.rng.sample::<f64, _>(Exp1)).ln().max(0.0);
         let (skew, normal) = ((deviation / mean.max(Seconds(1e-30)) / 3.0).min(1.0), (2.0 * rarity + 1.0).sqrt() - 1.0);
         let longest = mean * (1.0 - skew * skew + normal * skew).powi(3);
         let mean = (longest - counted).max(Seconds::ZERO) + drift * self.rng.random::<f64>();
@@ -226,7 +212,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     let mut passage = Passage {
         counted: turn.key,
         // With nothing to spare, the luck of arrivals adds up as a random walk.
-        drift: Seconds(k(1, 2.5) * (backlogged.0 * limits.least / flow.input.max(flow.rate).0).sqrt()),
+        drift: Seconds(DRIFT * (backlogged.0 * limits.least / flow.input.max(flow.rate).0).sqrt()),
         mean: once,
         variance: spread,
         failures: attempts.failures,
@@ -256,9 +242,10 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
             - vm.crowding
             - (working - of_vm * vm.crowding) / of_vm.max(Seconds(1e-30)))
         .max(0.0)
-            / (1.0 - vm.random_load.min(k(11, 0.8))));
+            / (1.0 - vm.random_load.min(0.8)));
+    let bunched = bunched.min(queues.job.model.queue_time * LONGEST_WAIT);
     let by_chance = of_vm * vm.random_crowding.min(vm.crowding) + bunched;
-    add(bunched * k(3, 1.0), k(4, 0.7) * variance(by_chance, vm.chance_full.max(k(5, 0.4))));
+    add(bunched, 0.7 * variance(by_chance, vm.chance_full.max(0.4)));
 
     let gathering = if queue.stage.is_read() {
         limits.gathering
@@ -267,8 +254,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     };
     add(gathering / 2.0, gathering.0 * gathering.0 / 12.0);
     if flow.waiting > 0.0 {
-        // The level counts the wait for a key, which is anything up to a turn.
-        add(Seconds::ZERO, flow.rate.time_for(flow.waiting).min(once).0.powi(2) * k(2, 0.0));
+        // The level counts the wait for a key.
         return passage;
     }
 
@@ -280,10 +266,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
         } else {
             used.powf((2.0 * (servers + 1.0)).sqrt() - 1.0)
         };
-        let wait = time
-            * (chance / (servers * (1.0 - used).max(1e-9))
-                * (1.0 + (spread + k(36, 0.0) * by_chance.0 * by_chance.0) / (time.0 * time.0))
-                / 2.0);
+        let wait = time * (chance / (servers * (1.0 - used).max(1e-9)) * (1.0 + spread / (time.0 * time.0)) / 2.0);
         (wait.min(Seconds((elapsed.0 * time.0 / servers).sqrt() / 2.0)), chance)
     };
     let (mut wait, mut chance) = wait_for(queue.keys.min(limits.slots), flow.fullness, once);
@@ -291,12 +274,14 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
         let for_thread = wait_for(vm.threads(), vm.busy_threads / vm.threads(), vm.mean_bundle);
         (wait, chance) = if for_thread.0 > wait { for_thread } else { (wait, chance) };
     }
+    // A later stage pushes back before its queue has grown far.
+    let wait = if queue.stage.is_read() { wait } else { wait.min(queues.job.model.queue_time * LONGEST_WAIT) };
     // A queue that grows makes the bundles grow, which drains it.
     let standing = flow.rate.time_for(limits.least * limits.sharers(limits.slots));
     if limits.most > limits.least && wait > standing {
-        add(standing * k(6, 1.0), standing.0 * standing.0 * k(7, 0.33));
+        add(standing, standing.0 * standing.0 / 3.0);
     } else {
-        add(wait * k(8, 1.0), variance(wait, chance) * k(9, 1.0));
+        add(wait, variance(wait, chance));
     }
     passage
 }

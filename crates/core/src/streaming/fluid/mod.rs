@@ -17,6 +17,7 @@ use repeat::Repeats;
 use workers::Workers;
 
 use super::elements::Elements;
+use super::queue::Queue;
 use super::queues::{Queues, Source};
 use super::server::Server;
 use super::tally::Sample;
@@ -138,7 +139,8 @@ impl Fluid<'_> {
         for (id, pool) in PoolId::zip(pools) {
             let step = Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes };
             let (shape, elapsed) = (&pool.spec().shape, ends - self.workers[id].killed_at.unwrap_or(self.queues.start));
-            occupancy::fullest(&mut self.occupancy, step, id, shape, self.workers[id].starting, elapsed);
+            occupancy::fullest(&mut self.occupancy, step, id, shape, &self.workers[id], elapsed);
+            self.workers[id].have_returned = false;
             self.workers[id].occupy(pool, &self.occupancy, now);
             self.repeats.noting.iter_mut().for_each(|period| period.note_occupancy(id, &self.occupancy));
             for part in &self.occupancy {
@@ -158,7 +160,7 @@ impl Fluid<'_> {
 
     /// Whether the last step has left nothing but the bundles in hand, with room to spare.
     fn is_at_rest(&self) -> bool {
-        let calm = |(queue, flow): (&super::queue::Queue, &flow::Flow)| {
+        let calm = |(queue, flow): (&Queue, &flow::Flow)| {
             flow.fullness < 1.0 && flow.waiting <= 0.0 && queue.fired.burst <= 0.0
                 || flow.size > queue.limits.least && flow.size < queue.limits.most / 2.0
         };
@@ -350,8 +352,7 @@ impl<'a> Server<'a> for Fluid<'a> {
             let after = self.in_flight();
             let moved = (after - before).abs()
                 / (after.max(before) + self.queues.rate().over(SHORTEST_STEP)).max(f64::MIN_POSITIVE);
-            self.next_span =
-                (span * (crate::math::k(34, MOVE) / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
+            self.next_span = (span * (MOVE / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
         }
         for (queue, flow) in self.queues.all.iter_mut().zip(&self.flows.queues) {
             let level = queue.line.total().count;

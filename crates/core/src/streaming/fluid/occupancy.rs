@@ -1,18 +1,21 @@
 //! The most bundles that a VM is likely to run at once, which sets its DoFn instances and its peak of memory.
 
+use super::super::queue::Queue;
 use super::super::queues::Queues;
 use super::delays::MeanVm;
 use super::flow::Flows;
 use super::latency::Step;
+use super::workers::Workers;
 use crate::ids::{PoolId, QueueId, StageId};
-use crate::math::k;
 use crate::worker::{Occupancy, Shape};
 use crate::{Bytes, Seconds};
 
 /// The standard deviations by which a process's peak lies above its share of the VM's.
 const SPREAD: f64 = 2.0;
-/// Bundles with no key that wait in line come to the threads in runs, so their peak is this many times their mean.
-const CONVOY: f64 = 1.8;
+/// Bundles that wait in line come to the threads in runs. The peak of those with no key is this many standard
+/// deviations above their mean, and that of panes this many times their mean. Both are fitted to exact runs.
+const RUNS: f64 = 5.0;
+const RUNS_OF_PANES: f64 = 1.5;
 
 /// Some of a VM's threads, on average.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,15 +42,15 @@ impl Threads {
         if self.random <= 0.0 {
             return self.steady.ceil();
         }
-        let together = (self.together * k(24, 1.0)).max(1.0);
-        let arrivals = (k(29, 1.0) * self.starts * elapsed.0 / together).max(1.0);
+        let together = (self.together).max(1.0);
+        let arrivals = (2.0 * self.starts * elapsed.0 / together).max(1.0);
         let by_chance = poisson_peak(self.random / together, arrivals);
         // Once the vCPUs are full, each further bundle is less likely than the last by the VM's load.
         let (load, own) =
-            (vm.unbounded_load.min(k(26, 0.999)), (self.load / vm.unbounded_load.max(f64::MIN_POSITIVE)).min(1.0));
+            (vm.unbounded_load.min(0.999), (self.load / vm.unbounded_load.max(f64::MIN_POSITIVE)).min(1.0));
         let odds = arrivals * vm.chance_full * (1.0 - load) * (1.0 - load);
         let ratio = own * load / (1.0 - load + own * load);
-        let queued = if odds > 1.0 && own > 0.0 { k(25, 1.0) * odds.ln() / -ratio.ln() } else { 0.0 };
+        let queued = if odds > 1.0 && own > 0.0 { odds.ln() / -ratio.ln() } else { 0.0 };
         let full = if queued > 0.0 { own * f64::from(shape.machine.vcpus) / together } else { 0.0 };
         let waiting = (self.random - self.load * (vm.crowding + f64::from(shape.machine.vcpus))).max(0.0);
         (self.steady + (by_chance * together).max(waiting + (full + queued) * together)).round().max(1.0)
@@ -64,7 +67,7 @@ fn poisson_peak(mean: f64, arrivals: f64) -> f64 {
     for _ in 0..2 {
         count = (rarity + count - mean) / (count / mean).ln();
     }
-    count + k(27, 0.5)
+    count + 0.5
 }
 
 /// Fills `stages` with what each of a pool's stages has on the fullest VM.
@@ -73,15 +76,20 @@ pub(super) fn fullest(
     step: Step,
     pool: PoolId,
     shape: &Shape,
-    starting: bool,
+    workers: &Workers,
     elapsed: Seconds,
 ) {
     let (vm, mut all) = (&step.vms[pool], Threads::default());
     stages.clear();
     for (id, stage) in step.queues.streaming().filter(|(_, stage)| stage.pool == pool) {
-        let own = OnVm::new(id, step, starting);
+        let own = OnVm::new(id, step, workers.starting);
         let cap = f64::from(shape.threads_of(stage.sdk).unwrap_or(shape.threads).min(shape.threads));
-        let threads = own.threads.peak(vm, shape, elapsed).min(own.keys).min(cap);
+        // The bundles that have come into line while there was no worker all start at once.
+        let in_line = |queue: &Queue| (queue.line.total().count / queue.limits.least).min(queue.keys).min(cap);
+        let rush: f64 =
+            step.queues.of(id).iter().filter(|_| workers.have_returned && stage.is_read()).map(in_line).sum();
+        let threads =
+            own.threads.peak(vm, shape, elapsed).max((rush / vm.workers.max(1.0)).round()).min(own.keys).min(cap);
         // New work goes to the process with the fewest threads of any stage, so each process has a peak of its own.
         let processes = shape.processes_of(stage.sdk).len() as f64;
         let others = (vm.busy_threads / vm.workers.max(1.0) - own.threads.steady - own.threads.random).max(0.0);
@@ -134,7 +142,8 @@ impl OnVm {
         for id in queues.ids_of(stage) {
             let (queue, flow, demand) = (&queues[id], &flows.queues[id], &flows.costs[id].demand);
             let slots = queue.limits.slots / workers;
-            let threads = ((flow.threads() + blocked_in_setup(id, queues, flows, starting)) / workers).min(slots);
+            let blocked = blocked_in_setup(id, queues, flows, starting);
+            let threads = ((flow.threads() + blocked) / workers).min(slots);
             if threads <= 0.0 {
                 continue;
             }
@@ -144,9 +153,9 @@ impl OnVm {
             let at_once = if queue.fires() {
                 // Where others wait for threads too, it gets only its share of them.
                 let burst = threads.max(queue.fired.burst / workers);
-                if flows.stages[stage].delays.line > Seconds::ZERO { burst.min(threads * k(35, 1e9)) } else { burst }
+                if flows.stages[stage].delays.line > Seconds::ZERO { burst.min(threads * RUNS_OF_PANES) } else { burst }
             } else if flow.fullness >= 1.0 {
-                threads * if queue.keys.is_finite() { 1.0 } else { k(30, CONVOY) }
+                if queue.keys.is_finite() || blocked > 0.0 { threads } else { threads + RUNS * threads.sqrt() }
             } else {
                 own.threads.random += threads;
                 own.threads.load += flow.bundles().over(flow.turn.of_vm) / workers;

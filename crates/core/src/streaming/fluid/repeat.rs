@@ -67,8 +67,8 @@ impl Repeats {
         let (job, window) = (queues.job, queues.longest_window());
         let length = if window > Seconds::ZERO { window } else { Seconds::MINUTE };
         // A quota's window remembers bursts, which a repeated period does not have.
-        let suits = job.duration() >= length * crate::math::k(42, LEAST_PERIODS)
-            && job.services.iter().all(|it| it.quota_window == Seconds::ZERO);
+        let suits =
+            job.duration() >= length * LEAST_PERIODS && job.services.iter().all(|it| it.quota_window == Seconds::ZERO);
         Self {
             length,
             until: if suits { queues.start + job.duration() - length * 2.0 } else { Instant::START },
@@ -114,7 +114,7 @@ impl Repeats {
         levels.resize(rates.len(), 0);
         self.changed = false;
         for (level, rate) in levels.iter_mut().zip(rates) {
-            let now = (rate.0.ln() / crate::math::k(40, ALIKE)).round() as i32;
+            let now = (rate.0.ln() / ALIKE).round() as i32;
             self.changed |= std::mem::replace(level, now) != now;
         }
     }
@@ -130,9 +130,7 @@ impl Repeats {
         }
         if self.can_repeat {
             self.observe(queues.sources.iter().map(|source| source.rate), vms);
-            let fresh = |period: &Period| {
-                now - queues.start < (period.began + self.length - queues.start) * crate::math::k(41, AGEING)
-            };
+            let fresh = |period: &Period| now - queues.start < (period.began + self.length - queues.start) * AGEING;
             let borne = |most: &Vec<Rate>| {
                 most.iter()
                     .zip(&queues.sources)

@@ -20,13 +20,22 @@ pub(super) struct Workers {
     pub next_ready: Instant,
     /// Whether some of them are making their first instances.
     pub starting: bool,
+    /// Whether they have come back since the last step, after a time with none.
+    pub have_returned: bool,
     /// When a peak last killed one of them. The wait for so high a peak starts again then.
     pub killed_at: Option<Instant>,
 }
 
 impl Workers {
     pub(super) fn new() -> Self {
-        Self { told: Vec::new(), stale: true, next_ready: Instant::NEVER, starting: false, killed_at: None }
+        Self {
+            told: Vec::new(),
+            stale: true,
+            next_ready: Instant::NEVER,
+            starting: false,
+            have_returned: false,
+            killed_at: None,
+        }
     }
 
     pub(super) fn forget(&mut self) {
@@ -56,6 +65,7 @@ impl Workers {
                 self.next_ready = self.next_ready.min(next);
             }
         }
+        self.have_returned |= vm.workers == 0.0 && workers > 0.0 && now > queues.start;
         (vm.workers, vm.memory) = (workers, pool.spec().shape.machine.memory);
         (vm.speed, vm.gc) =
             if workers > 0.0 { (speed / workers, gc / workers) } else { (pool.spec().shape.machine.speed, 0.0) };
