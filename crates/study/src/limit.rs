@@ -9,7 +9,7 @@ use crate::diagnosis::{Bottleneck, Exam, Symptom};
 use crate::knobs::{MAX_WORKERS, THREADS, in_updates, room_for, set, threads, threads_per_unit};
 use crate::lab::Lab;
 use crate::spread::{Jury, lack_of_confidence};
-use crate::target::{Goal, Verdict, memory_fill, misses, wait};
+use crate::target::{Goal, Verdict, misses, wait};
 use crate::words::sentence;
 
 /// The search ends this many times above or below the scenario's value.
@@ -221,7 +221,7 @@ impl Search<'_> {
             && let Some(jury) = &mut self.jury
         {
             let hearing = jury
-                .hear(lab, &set, false, |draw| (wait(draw) / wait(&run)).max(memory_fill(draw) / memory_fill(&run)));
+                .hear(lab, &set, false, |draw| (wait(draw) / wait(&run)).max(draw.memory.fill() / run.memory.fill()));
             if !hearing.passed {
                 let mildest = hearing.runs.get(jury.allowed()).and_then(Option::as_ref);
                 missed.push(lack_of_confidence(&lab.target));

@@ -73,7 +73,7 @@ pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
     }
     let (memory, wanted) = (&run.memory, percent(target.memory_headroom));
     let message = format!("needs {} of {} a worker; {wanted} must stay free", memory.needed, memory.limit);
-    all.push(verdict(Goal::MemoryHeadroom, memory_fill(run) <= 1.0 - target.memory_headroom, message));
+    all.push(verdict(Goal::MemoryHeadroom, run.memory.fill() <= 1.0 - target.memory_headroom, message));
     all
 }
 
@@ -130,11 +130,6 @@ pub fn cost(run: &Run) -> f64 {
 /// How long the user waits: the duration, or in streaming the p99 latency.
 pub fn wait(run: &Run) -> Seconds {
     run.streaming.as_ref().map_or(run.duration, |stream| stream.latency.p99)
-}
-
-/// What the fullest worker needs, over the use at which it dies.
-pub(crate) fn memory_fill(run: &Run) -> f64 {
-    run.memory.needed / run.memory.limit
 }
 
 pub(crate) fn peak_vcpus(run: &Run) -> f64 {

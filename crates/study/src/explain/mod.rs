@@ -13,7 +13,7 @@ use crate::Progress;
 use crate::backlog::too_far_behind;
 use crate::diagnosis::{Bottleneck, Exam, Symptom};
 use crate::lab::{Lab, merged};
-use crate::target::{Verdict, cost, memory_fill, misses, recovers_late, wait};
+use crate::target::{Verdict, cost, misses, recovers_late, wait};
 use remedies::{Doctor, Remedy};
 
 /// The most simulations that an explanation takes, the job's own included.
@@ -172,9 +172,9 @@ fn helps(target: &Target, kind: Bottleneck, base: &Run, run: &Run) -> bool {
     if !is_viable(target, run) {
         false
     } else if kind.is_memory() {
-        let was_slowed = memory_fill(base) <= safe && base.outcome.works();
-        memory_fill(run) <= safe && (!was_slowed || wait(run) < wait(base) * (1.0 - WORTHWHILE))
-    } else if run.oom_kills > base.oom_kills || memory_fill(run) > memory_fill(base).max(safe) {
+        let was_slowed = base.memory.fill() <= safe && base.outcome.works();
+        run.memory.fill() <= safe && (!was_slowed || wait(run) < wait(base) * (1.0 - WORTHWHILE))
+    } else if run.oom_kills > base.oom_kills || run.memory.fill() > base.memory.fill().max(safe) {
         false
     } else if !is_viable(target, base) {
         true

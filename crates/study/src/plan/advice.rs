@@ -9,7 +9,7 @@ use crate::knobs::{set, step_path};
 use crate::lab::merged;
 use crate::limit::culprit;
 use crate::spread::lack_of_confidence;
-use crate::target::{Goal, cost, memory_fill, misses, peak_vcpus, recovery_share, wait};
+use crate::target::{Goal, cost, misses, peak_vcpus, recovery_share, wait};
 use crate::words::{count, percent};
 
 const FRONTIER_POINTS: usize = 8;
@@ -135,7 +135,7 @@ impl Planner<'_> {
         }
         caveats.extend(self.after_a_pause(best));
         let free = run.memory.limit - run.memory.needed;
-        if memory_fill(run) > 0.75 && run.memory.needed > Bytes::GIB * 2.0 {
+        if run.memory.fill() > 0.75 && run.memory.needed > Bytes::GIB * 2.0 {
             caveats.push(format!(
                 "It leaves {free} free on a worker, so the memory that the scenario states must be right."
             ));

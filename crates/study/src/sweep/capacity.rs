@@ -88,14 +88,7 @@ fn mean_rate(kind: &Kind, duration: Seconds) -> Option<f64> {
     let Kind::Stream(stream) = kind else { return None };
     Some(match &stream.traffic {
         Traffic::Wave { mean, .. } => *mean,
-        Traffic::Steps(steps) => {
-            let ends = steps.iter().skip(1).map(|&(at, _)| at).chain([duration]);
-            steps
-                .iter()
-                .zip(ends)
-                .map(|(&(at, rate), end)| rate * ((end.min(duration) - at.min(duration)) / duration))
-                .sum()
-        }
+        steps => steps.mean(Seconds::ZERO, duration),
     })
 }
 

@@ -7,7 +7,7 @@ use super::{Lesson, Pressure, Search};
 use crate::backlog::too_far_behind;
 use crate::plan::estimate::Footprint;
 use crate::plan::space::{Shape, Space};
-use crate::target::{cost, memory_fill, peak_vcpus, recovers_late, recovery_share};
+use crate::target::{cost, peak_vcpus, recovers_late, recovery_share};
 
 impl Search<'_> {
     pub(in crate::plan) fn pressure(&self, run: &Run, place: Option<(usize, usize)>) -> Pressure {
@@ -22,7 +22,7 @@ impl Search<'_> {
                 streaming_load(target, run, place.map_or(run.cpu_utilization, estimate))
             }
         };
-        [time, memory_fill(run) / (1.0 - target.memory_headroom), cost(run) / target.max_cost.unwrap_or(f64::INFINITY)]
+        [time, run.memory.fill() / (1.0 - target.memory_headroom), cost(run) / target.max_cost.unwrap_or(f64::INFINITY)]
     }
 
     pub(super) fn learn(&mut self, (index, size): (usize, usize), run: &Run) {
@@ -63,7 +63,7 @@ impl Search<'_> {
             own.sizes.end = own.sizes.end.min(size);
         } else if cause == Some(Cause::DiskFull) {
             own.sizes.start = own.sizes.start.max(self.space.sizes.partition_point(|&size| size < workers * 2));
-        } else if informative && pressure > 1.02 && memory_fill(run) < 0.8 {
+        } else if informative && pressure > 1.02 && run.memory.fill() < 0.8 {
             own.sizes.start = own.sizes.start.max(size + 1);
         }
         let (traits, pool, footprint) = (own.traits, shape.pool, Footprint::new(&variant.job, run));
@@ -83,7 +83,7 @@ impl Search<'_> {
                     (lesson.time / prospect.lesson.time).min(1.0).powi(8) * (lesson.cost / prospect.lesson.cost),
                 );
                 prospect.lesson = Lesson { distance, ..lesson };
-            } else if !informative && distance < 1.0 && (!starved || memory_fill(run) <= 1.0) {
+            } else if !informative && distance < 1.0 && (!starved || run.memory.fill() <= 1.0) {
                 prospect.suspicion *= 1.0 + 0.1 * (1.0 - distance);
                 prospect.discount(1.0);
             }
