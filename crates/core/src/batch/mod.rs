@@ -64,17 +64,16 @@ impl<'a> Batch<'a> {
 
     /// Moves the job's workers to the pools whose stages have work.
     fn fit_pools(&mut self, cluster: &mut Cluster, now: Instant) {
-        let needed =
-            pools_of(self.stages.active.iter().copied().chain(self.stages.ready.iter().map(|it| it.1)), self.plan);
+        let needed = pools_of(self.stages.pending(), self.plan);
         let before: Vec<_> = cluster.pools.in_use().collect();
         if needed.is_empty() || needed == before {
             return;
         }
         for &pool in needed.iter().filter(|pool| !before.contains(pool)) {
             let Machine { vcpus, memory, .. } = cluster.pools[pool].spec().shape.machine;
-            let mut waiting = self.stages.active.iter().chain(self.stages.ready.iter().map(|it| &it.1));
-            let stage = waiting.find(|&&stage| self.plan[stage].pool == pool).expect("a stage needs the pool");
-            let step = &self.job.steps[self.plan[*stage].origin_step].name;
+            let stage =
+                self.stages.pending().find(|&stage| self.plan[stage].pool == pool).expect("a stage needs the pool");
+            let step = &self.job.steps[self.plan[stage].origin_step].name;
             cluster.log.add(now, EventKind::RightFitting, || {
                 format!("new workers of {vcpus} vCPUs and {memory}, for the stage from \"{step}\"")
             });
@@ -132,10 +131,7 @@ impl<'a> Batch<'a> {
             );
         }
         if ended_a_stage && job.model.bandwidth_limits {
-            let (data, disks) = (
-                self.shuffle_on_disks(),
-                job.options.disk.size * f64::from(cluster.pools.iter().map(|pool| pool.vms().len()).sum::<u32>()),
-            );
+            let (data, disks) = (self.shuffle_on_disks(), job.options.disk.size * f64::from(cluster.pools.vms()));
             if data > disks {
                 self.fail(
                     Cause::DiskFull,

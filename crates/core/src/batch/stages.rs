@@ -65,6 +65,11 @@ impl Stages {
         }
     }
 
+    /// Those that are running, and then those that are ready to.
+    pub(super) fn pending(&self) -> impl Iterator<Item = StageId> {
+        self.active.iter().copied().chain(self.ready.iter().map(|&(_, stage)| stage))
+    }
+
     pub(super) fn backlog(&self, stage: StageId) -> &Backlog {
         self.backlogs[stage].as_ref().expect("the stage has started")
     }

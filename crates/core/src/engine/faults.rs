@@ -100,9 +100,7 @@ impl Faults {
                     self.lose(1, "preempted", cluster, now, workload);
                 }
                 self.seed = self.seed.nth(0);
-                let an_hour = job.model.preemption_rate
-                    * PREEMPTIBLE
-                    * f64::from(cluster.pools.iter().map(|pool| pool.vms().len()).sum::<u32>());
+                let an_hour = job.model.preemption_rate * PREEMPTIBLE * f64::from(cluster.pools.vms());
                 let wait = Seconds::HOUR * (self.seed.exponential() / an_hour);
                 self.add(now + wait.min(Seconds::MINUTE), Mishap::Preempt(wait < Seconds::MINUTE));
             }

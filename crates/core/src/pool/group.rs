@@ -34,6 +34,11 @@ impl<'a> Pools<'a> {
         self.ids().filter(|&pool| self.targets[pool] > 0)
     }
 
+    /// The VMs of all pools, with those that are starting or draining.
+    pub(crate) fn vms(&self) -> u32 {
+        self.pools.iter().map(|pool| pool.vms().len()).sum()
+    }
+
     /// The pool whose worker has the next event.
     pub(crate) fn first_due(&self) -> (Instant, PoolId) {
         let due = self.ids().map(|pool| (self.pools[pool].next().0, pool));
@@ -74,17 +79,15 @@ impl<'a> Pools<'a> {
     /// Brings each pool to its target, as far as the job's ceiling allows while others are still draining.
     pub(crate) fn replenish(&mut self, now: Instant) {
         let ceiling = self.autoscaling.map_or(0, |limits| limits.max_workers).max(self.targets.iter().sum());
-        let held = |pools: &[Pool]| pools.iter().map(|pool| pool.vms().len()).sum::<u32>();
         for pool in self.ids() {
-            let room = ceiling.saturating_sub(held(&self.pools) - self.pools[pool].vms().len());
+            let room = ceiling.saturating_sub(self.vms() - self.pools[pool].vms().len());
             let size = self.targets[pool].min(room.max(1));
             if size != self.pools[pool].size() {
                 self.pools[pool].resize(size, now);
             }
         }
         let vcpus = self.pools.iter().map(|pool| pool.vms().len() * pool.spec().shape.machine.vcpus);
-        (self.workers_peak, self.vcpus_peak) =
-            (self.workers_peak.max(held(&self.pools)), self.vcpus_peak.max(vcpus.sum()));
+        (self.workers_peak, self.vcpus_peak) = (self.workers_peak.max(self.vms()), self.vcpus_peak.max(vcpus.sum()));
     }
 
     pub(crate) fn paid(&self, now: Instant) -> Paid {

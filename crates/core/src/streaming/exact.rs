@@ -66,8 +66,6 @@ pub(crate) struct Exact<'a> {
     running: Vec<u32>,
     /// By source.
     next_fetch: Vec<Instant>,
-    /// By pool.
-    workers: Vec<f64>,
     joined_line: u64,
     step_began: Instant,
     due: Instant,
@@ -143,14 +141,15 @@ impl Exact<'_> {
     /// The keys of a queue that are on this worker and not running. They are spread evenly.
     fn free_keys(&self, id: QueueId, worker: &Worker, freed: Option<usize>) -> f64 {
         let queue = &self.queues[id];
-        queue.limits.keys / self.workers[queue.stage.pool] - worker.busy_with(self.outstanding[id].load, freed) as f64
+        queue.limits.keys / self.queues.fitted[queue.stage.pool]
+            - worker.busy_with(self.outstanding[id].load, freed) as f64
     }
 
     fn start_bundles(&mut self, pool: &mut Pool, now: Instant) {
         let (ids, own) = (pool.ids().count(), pool.spec().pool);
         let fastest = pool.spec().shape.machine.speed * (1.0 + 3.0 * self.queues.job.model.worker_variation);
         while let Some(id) = self.first_in_line(|id| self.queues[id].stage.pool == own).filter(|_| ids > 0) {
-            let (mut first, keys) = (0, self.queues[id].keys / self.workers[own]);
+            let (mut first, keys) = (0, self.queues[id].keys / self.queues.fitted[own]);
             for _ in 0..DRAWS {
                 first = self.rng.random_range(0..ids);
                 let Some(worker) = pool.worker(WorkerId::new(first)) else { continue };
@@ -231,7 +230,6 @@ impl<'a> Server<'a> for Exact<'a> {
             allowances: queues.stages.iter().map(|stage| vec![0.0; stage.feeds.len()]).collect(),
             next_fetch: vec![Instant::NEVER; queues.sources.len()],
             running: vec![0; queues.stages.len()],
-            workers: Vec::new(),
             joined_line: 0,
             step_began: queues.start,
             due: Instant::NEVER,
@@ -256,9 +254,8 @@ impl<'a> Server<'a> for Exact<'a> {
         now: Instant,
         (firing, latest): (Instant, Instant),
     ) -> Instant {
-        let taking = |pool: &Pool| (pool.ready().filter(|(_, worker)| worker.allowed > 0).count() as f64).max(1.0);
-        self.workers = cluster.pools.iter().map(taking).collect();
-        self.queues.fit(self.workers.iter().copied(), &cluster.pools);
+        let taking = |pool: &Pool| pool.ready().filter(|(_, worker)| worker.allowed > 0).count() as f64;
+        self.queues.fit(cluster.pools.iter().map(taking), &cluster.pools);
         let ends = latest.min(firing).min(now + STEP);
         self.queues.follow_traffic(now, ends);
         (0..self.next_fetch.len()).for_each(|source| self.fetch_after(source, now));

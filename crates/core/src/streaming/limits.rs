@@ -96,7 +96,7 @@ pub(crate) fn bundles_per_s(stage: &Stage, job: &Job) -> f64 {
 /// the input whose output fills the room of a later stage.
 pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &Shape, job: &Job) -> f64 {
     let (stage, model, machine) = (queues[0].stage, &job.model, &shape.machine);
-    let threads = workers * f64::from(shape.threads_of(stage.sdk).unwrap_or(shape.threads).min(shape.threads));
+    let threads = workers * f64::from(shape.most_threads(stage.sdk));
     let vcpus = workers * f64::from(machine.vcpus);
     let cached = stage.state.zip(stage.keys.as_ref()).map(|(state, keys)| {
         let processes = workers * shape.processes_of(stage.sdk).len() as f64;

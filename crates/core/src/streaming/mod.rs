@@ -199,9 +199,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
 
     fn read(&self, reading: &mut Reading) {
         let queues = self.server.queues();
-        let stated: f64 = queues.job.streams().map(|stream| stream.backlog).sum();
         reading.activity.elements = queues.read();
-        reading.arrived = (queues.tally.totals.arrived - stated).max(0.0);
+        reading.arrived = queues.arrived_since_start();
         reading.latency = (queues.tally.totals.latency, queues.tally.totals.done);
         reading.backlog_elements = queues.backlog();
         reading.backlog = queues.lag(reading.at);
@@ -269,8 +268,7 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             streaming: Some(StreamingRun {
                 latency: tally.latency(settled),
                 latency_from_window_close: queues.all.iter().any(|queue| queue.windows.is_some()),
-                input_per_s: (tally.totals.arrived - job.streams().map(|stream| stream.backlog).sum::<f64>()).max(0.0)
-                    / duration.0,
+                input_per_s: queues.arrived_since_start() / duration.0,
                 backlog_elements,
                 backlog_peak: self.history.lag_peak.max(asleep),
                 backlog_clear: backlog_clear.filter(|_| outcome.works()),

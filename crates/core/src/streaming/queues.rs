@@ -29,7 +29,7 @@ pub(crate) struct Queues<'a> {
     /// By stage: its input now, over its mean.
     pub traffic: Vec<f64>,
     /// By pool: the workers that the limits are set for.
-    fitted: Vec<f64>,
+    pub(super) fitted: Vec<f64>,
     /// Rounds to whole elements, where each is simulated.
     luck: Option<Rng>,
 }
@@ -215,6 +215,11 @@ impl<'a> Queues<'a> {
     /// The age of the oldest element that is not processed.
     pub(super) fn lag(&self, now: Instant) -> Seconds {
         now - self.all.iter().map(|queue| queue.oldest).fold(now, Instant::min)
+    }
+
+    /// Source elements that have arrived, apart from the backlog that the job starts with.
+    pub(super) fn arrived_since_start(&self) -> f64 {
+        (self.tally.totals.arrived - self.job.streams().map(|stream| stream.backlog).sum::<f64>()).max(0.0)
     }
 
     pub(super) fn read(&self) -> f64 {

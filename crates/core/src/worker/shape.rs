@@ -77,6 +77,11 @@ impl Shape {
         self.threads_per_process.map(|each| each.saturating_mul(self.processes_of(sdk).len() as u32))
     }
 
+    /// The threads of a VM that can run one SDK's stages.
+    pub(crate) fn most_threads(&self, sdk: Sdk) -> u32 {
+        self.threads_of(sdk).unwrap_or(self.threads).min(self.threads)
+    }
+
     /// The time that some work takes of the VM's disk or network.
     pub(crate) fn transfer_time(&self, demand: &Demand) -> Seconds {
         self.links.map_or(Seconds::ZERO, |(egress, disk)| (demand.egress / egress).max(demand.disk / disk))

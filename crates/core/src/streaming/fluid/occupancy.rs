@@ -42,7 +42,7 @@ impl Threads {
         if self.random <= 0.0 {
             return self.steady.ceil();
         }
-        let together = (self.together).max(1.0);
+        let together = self.together.max(1.0);
         let arrivals = (2.0 * self.starts * elapsed.0 / together).max(1.0);
         let by_chance = poisson_peak(self.random / together, arrivals);
         // Once the vCPUs are full, each further bundle is less likely than the last by the VM's load.
@@ -83,7 +83,7 @@ pub(super) fn fullest(
     stages.clear();
     for (id, stage) in step.queues.streaming().filter(|(_, stage)| stage.pool == pool) {
         let own = OnVm::new(id, step, workers.starting);
-        let cap = f64::from(shape.threads_of(stage.sdk).unwrap_or(shape.threads).min(shape.threads));
+        let cap = f64::from(shape.most_threads(stage.sdk));
         // The bundles that have come into line while there was no worker all start at once.
         let in_line = |queue: &Queue| (queue.line.total().count / queue.limits.least).min(queue.keys).min(cap);
         let rush: f64 =

@@ -89,7 +89,7 @@ impl Workers {
         if dies && self.killed_at.replace(now).is_none_or(|last| now - last > Seconds::MINUTE * 5.0) {
             return self.forget();
         }
-        if all || first.is_some_and(|id| pool.worker(id).is_some_and(|worker| worker.due <= now)) {
+        if all || dies {
             for id in ids {
                 pool.update(id, now, |worker, spec| worker.occupy(occupancy, now, spec));
             }
