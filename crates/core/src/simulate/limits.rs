@@ -53,6 +53,9 @@ pub(super) fn check(job: &Job, pipeline: &Pipeline) -> Result<(), Refusal> {
     if start_up(job) > LONGEST_START_UP {
         return refuse(None, format!("a worker would take {} to start; check `loads` and `[model]`", start_up(job)));
     }
+    if job.is_streaming() && job.whole_scenario() == Seconds::INFINITY {
+        return refuse(None, "a fault never ends; give it a length".into());
+    }
     let wait = Step::window_wait(&job.steps);
     if matches!(job.mode, Mode::Streaming { duration } if duration <= wait * 2.0) {
         let advice = format!("leave `duration` out, or make it more than {}", wait * 2.0);

@@ -44,6 +44,10 @@ impl Line {
         &self.total
     }
 
+    pub(super) fn runs(&self) -> impl Iterator<Item = &Elements> {
+        self.runs.iter()
+    }
+
     pub(super) fn oldest(&self) -> Instant {
         self.runs.front().map_or(Instant::NEVER, |run| run.from)
     }

@@ -106,7 +106,12 @@ impl Exact<'_> {
         let cpu = Varying::new(demand.cpu.at_pace(1.0), demand.cpu_variance).draw(&mut self.rng);
         let wait = Varying::new(demand.wait, demand.wait_variance).draw(&mut self.rng);
         let length = Work::lasting(cpu + wait).max(demand.length() * 1e-9);
-        let item = self.items.insert(WorkItem { queue: id, elements, hazard: demand.hazard, metered: demand.metered });
+        let item = self.items.insert(WorkItem {
+            queue: id,
+            elements,
+            hazard: demand.hazard / elements.values,
+            metered: demand.metered,
+        });
         Bundle {
             stage: queue.stage_id,
             load: own.load,
@@ -115,7 +120,7 @@ impl Exact<'_> {
             residual: false,
             slow: 0..0,
             seed: Seed(0),
-            values: 1.0,
+            values: elements.values,
             units: 1.0,
             length,
             lifetime: Work::INFINITY,

@@ -9,6 +9,8 @@ use crate::{Launch, Seconds};
 
 /// The backlog's trend is taken over at least this long.
 const TREND: Seconds = Seconds(30.0);
+/// A backlog of less traffic than this is ordinary.
+const SMALL_BACKLOG: Seconds = Seconds(2.0);
 /// Traffic that has grown by this factor is no longer that of the launch.
 const OTHER_TRAFFIC: f64 = 1.5;
 
@@ -60,7 +62,7 @@ impl Launching {
         cluster: &Cluster,
         queues: &Queues,
         autoscaler: &Autoscaler,
-        (resized, behind): (bool, bool),
+        resized: bool,
         lag_peak: Seconds,
         now: Instant,
     ) -> bool {
@@ -87,8 +89,9 @@ impl Launching {
         } else if self.left_a_backlog && now - self.looked_at >= TREND.max(queues.longest_window()) {
             // What rises and falls by under a hundredth of the traffic is not being worked off.
             lasts = self.least < self.least_before - queues.rate().over(now - self.looked_at) / 100.0;
-            // New workers take a while to reach their pace.
-            let too_soon = behind && now - self.until < cluster.job.model.autoscaling_patience;
+            // New workers take a while to reach their pace, and their first large bundles to end.
+            let too_soon = self.least > queues.rate().over(SMALL_BACKLOG)
+                && now - self.until < cluster.job.model.autoscaling_patience;
             (self.left_a_backlog, self.looked_at) = (lasts || too_soon, now);
             self.least_before = std::mem::replace(&mut self.least, f64::INFINITY);
         }

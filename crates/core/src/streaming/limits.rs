@@ -156,6 +156,8 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
 
 /// A stage's input whose output would fill the room of a later one.
 pub(super) fn room_after(stage: &Stage, rooms: &[f64]) -> f64 {
-    let each = amount(stage, 0.0, 1.0);
+    let panes =
+        if stage.windowing.is_some() { stage.input.keys / stage.input.values.max(f64::MIN_POSITIVE) } else { 0.0 };
+    let each = amount(stage, panes, 1.0);
     stage.feeds.iter().map(|&(to, flow)| rooms[to] / flow.of(each)).fold(f64::INFINITY, f64::min)
 }

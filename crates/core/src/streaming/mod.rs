@@ -103,7 +103,7 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
         let resized =
             self.autoscaler.due() <= now && now < self.end && self.autoscaler.look(cluster, queues, throttled, now);
         self.disturbed |= resized;
-        if self.launch.note(cluster, queues, &self.autoscaler, (resized, behind), self.history.lag_peak, now) {
+        if self.launch.note(cluster, queues, &self.autoscaler, resized, self.history.lag_peak, now) {
             self.history.worst = None;
             self.server.queues_mut().tally.forget_launch();
         }
@@ -246,6 +246,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
         let (since, paid) =
             if settled { (self.launch.until, launch.cost_usd) } else { (queues.start, self.launch.cost_at_start) };
         let progress = if tally.totals.arrived > 0.0 { 1.0 - backlog_elements / tally.totals.arrived } else { 1.0 };
+        // What got through before a job stalled or fell behind says little of what it will do.
+        let unfinished = queues.all.iter().filter(|_| !outcome.works()).flat_map(|queue| queue.line.runs());
         let count = |((stage, processed), peaks): ((&Stage, &Processed), &Peaks)| StageCount {
             start: Some(queues.start),
             end: Some(if stage.bounded { queues.start } else { now }),
@@ -266,7 +268,7 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             metered: tally.totals.metered,
             stages: cluster.stages.iter().zip(&tally.totals.stages).zip(&tally.peaks).map(count).collect(),
             streaming: Some(StreamingRun {
-                latency: tally.latency(settled),
+                latency: tally.latency(settled, unfinished, now),
                 latency_from_window_close: queues.all.iter().any(|queue| queue.windows.is_some()),
                 input_per_s: queues.arrived_since_start() / duration.0,
                 backlog_elements,

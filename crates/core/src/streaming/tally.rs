@@ -3,12 +3,16 @@
 use rand::RngExt;
 use sketches_ddsketch::{Config, DDSketch};
 
+use super::elements::Elements;
 use super::queue::Queue;
 use crate::ids::{Id, StageId};
 use crate::pipeline::Stage;
 use crate::random::Rng;
-use crate::units::Rate;
+use crate::units::{Instant, Rate};
 use crate::{Bytes, Job, Latency, Seconds};
+
+/// Unfinished elements are counted in parts of at most one in this many of all that have arrived.
+const PARTS: f64 = 1000.0;
 
 pub(super) struct Tally {
     pub totals: Totals,
@@ -149,11 +153,24 @@ impl Tally {
         self.since_launch = Latencies::new(self.since_launch.weight);
     }
 
-    pub(super) fn latency(&self, settled: bool) -> Latency {
-        let Latencies { sketch, sum, elements, .. } =
-            if settled && self.since_launch.elements > 0.0 { &self.since_launch } else { &self.whole_run };
+    /// The `unfinished` elements count with the time that they have waited by `now`.
+    pub(super) fn latency<'a>(
+        &self,
+        settled: bool,
+        unfinished: impl Iterator<Item = &'a Elements>,
+        now: Instant,
+    ) -> Latency {
+        let mut all =
+            if settled && self.since_launch.elements > 0.0 { &self.since_launch } else { &self.whole_run }.clone();
+        for run in unfinished {
+            let parts = (PARTS * run.source / self.totals.arrived).ceil();
+            for part in 0..parts as u32 {
+                all.add(now - (run.from + (run.to - run.from) * ((f64::from(part) + 0.5) / parts)), run.source / parts);
+            }
+        }
+        let Latencies { sketch, sum, elements, .. } = all;
         let at = |share| Seconds(sketch.quantile(share).ok().flatten().unwrap_or(0.0));
-        Latency { mean: *sum / elements.max(f64::MIN_POSITIVE), p50: at(0.5), p95: at(0.95), p99: at(0.99) }
+        Latency { mean: sum / elements.max(f64::MIN_POSITIVE), p50: at(0.5), p95: at(0.95), p99: at(0.99) }
     }
 }
 

@@ -43,13 +43,13 @@ impl Bundle {
     }
 
     /// Why this attempt has failed, now that it has run as far as it will. `refusals` are the calls that run out of
-    /// retries in each second of its length.
+    /// retries for each of its values.
     #[inline]
     pub(super) fn failure(&self, refusals: f64) -> Option<Cause> {
         if self.lifetime < self.length {
             Some(Cause::WorkItemFailed)
         } else {
-            let refused = refusals > 0.0 && self.attempt().nth(1).exponential() < refusals * self.length.0;
+            let refused = refusals > 0.0 && self.attempt().nth(1).exponential() < refusals * self.values;
             refused.then_some(Cause::ServiceUnavailable)
         }
     }

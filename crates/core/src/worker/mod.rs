@@ -148,7 +148,7 @@ impl Worker {
         let index = self.threads.first();
         let Thread { bundle, lane, .. } = self.threads.get(index);
         match lane.phase {
-            Phase::Work => match bundle.failure(loads[lane.load].throttle.refusals) {
+            Phase::Work => match bundle.failure(loads[lane.load].throttle.refusals / loads[lane.load].elements) {
                 Some(cause) => Happening::Threw(index, cause),
                 None => Happening::Finished(index),
             },

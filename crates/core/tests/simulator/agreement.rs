@@ -193,7 +193,13 @@ fn agrees(fast: f64, exact: [f64; 3], tolerance: f64) -> bool {
 fn compare(seed: u64) -> (bool, [bool; GOALS.len()]) {
     let job = loaded_job(seed);
     let fast = run(&job);
-    let exact = [0, 1, 2].map(|nth| run(&exact(&Job { seed: seed + 1_000_000 * nth, ..job.clone() })));
+    let nth = |nth: u64| run(&exact(&Job { seed: seed + 1_000_000 * nth, ..job.clone() }));
+    let first = nth(0);
+    // What agrees with one run agrees with the span of any three that include it.
+    if GOALS.iter().all(|&(_, figure, tolerance, _)| agrees(figure(&fast), [figure(&first); 3], tolerance)) {
+        return (!first.outcome.works(), [true; GOALS.len()]);
+    }
+    let exact = [first, nth(1), nth(2)];
     let agreed = GOALS.map(|(name, figure, tolerance, _)| {
         let (fast_figure, exact_figures) = (figure(&fast), exact.each_ref().map(figure));
         let agreed = agrees(fast_figure, exact_figures, tolerance);

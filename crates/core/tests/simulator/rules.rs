@@ -146,3 +146,50 @@ fn a_failed_bundle_holds_up_the_other_elements_of_its_key() {
         assert!(stream.backlog_peak.0 >= 9.9 && stream.latency.p50.0 < 0.1);
     }
 }
+
+#[test]
+fn a_long_bundle_is_refused_no_more_often_than_a_short_one() {
+    // Each bundle makes one call, so the spread of its CPU time cannot move the retries for each element.
+    let retries_for_each = |cpu: Cost| {
+        let backoff = Some(Backoff { initial: Seconds(1.0), factor: 1.0, max: Seconds(1.0), retries: 1 });
+        let mut job = lasting(1200.0, streaming(Sdk::Go, [stream(30.0), Step { cpu, ..caller(0.0) }]));
+        job.services = vec![Service { elements_per_s: Some(20.0), backoff, ..service(1e-3) }];
+        (job.options.threads, job.model.max_bundle_elements) = (Some(20), 1.0);
+        let run = run(&exact(&job));
+        run.retries as f64 / run.stages[0].elements
+    };
+    near(retries_for_each(exponential(0.05)), retries_for_each(Seconds(0.05).into()), 0.05);
+}
+
+#[test]
+fn a_combine_passes_on_the_back_pressure_of_a_later_stage() {
+    // Each element is a session of its own, and the last stage's one key takes 50 a second.
+    let sessions = step(combine(Keys::even(1e9), 0.0, Some(Window::Session { gap: Seconds(1.0) })), 1e-5);
+    let slow = Step { wait: Seconds(0.02).into(), ..stateful(1.0, 0.0) };
+    for run in both_ways(&lasting(1800.0, streaming(Sdk::Go, [stream(200.0), sessions, slow]))) {
+        near(run.stages[1].elements / 1800.0, 50.0, 0.05);
+    }
+}
+
+#[test]
+fn what_a_stalled_job_never_finishes_counts_in_its_latency() {
+    // Nothing gets through after 100 s. Of all 1000 s of traffic, 1% has waited over 890 s by the end, and half 400 s.
+    let mut job =
+        Job { services: vec![service(0.0)], ..lasting(1000.0, streaming(Sdk::Go, [stream(100.0), caller(0.0)])) };
+    job.faults = vec![Fault::Outage { at: Seconds(100.0), service: 0, lasts: Seconds(5000.0) }];
+    for run in both_ways(&job) {
+        let latency = run.streaming.unwrap().latency;
+        near(latency.p99.0, 890.0, 0.02);
+        near(latency.p50.0, 400.0, 0.05);
+    }
+}
+
+#[test]
+fn the_launch_lasts_until_the_backlog_from_a_later_stage_is_gone() {
+    // 20 s of set-up leave 20 s of traffic, and a pool with a tenth to spare takes over 150 s more to clear that.
+    let loading = Step { setup_per_process: Seconds(20.0), ..stateful(200.0, 0.009) };
+    for run in both_ways(&lasting(1200.0, streaming(Sdk::Go, [stream(400.0), map(0.009, 0.0), loading]))) {
+        let stream = run.streaming.unwrap();
+        assert!(stream.launch.duration > Seconds(120.0) && stream.latency.p99 < Seconds(2.0), "{stream:?}");
+    }
+}

@@ -1,7 +1,6 @@
 //! Finds what holds bundles up in one step: the services' delays, the wait in line for a thread, and the crowding on
 //! the VMs. Each is the least at which the flows fit what there is.
 
-use super::super::queue::amount;
 use super::super::queues::Queues;
 use super::cost::Delays;
 use super::flow::Flows;
@@ -52,8 +51,8 @@ pub(super) struct Solver<'s, 'a, 'b> {
     pub queues: &'s Queues<'a>,
     pub flows: &'s mut Flows,
     pub services: &'s mut Services<'b>,
-    /// By stage: what its bundles ask for each second, and how many of them start together in the pool.
-    pub mixes: &'s mut [(Load, f64)],
+    /// By stage: what its bundles ask for each second.
+    pub mixes: &'s mut [Load],
 }
 
 impl MeanVm {
@@ -148,10 +147,10 @@ impl Solver<'_, '_, '_> {
         let (mut of_vm, mut random, mut bunched, mut in_bunches, mut cpu) = (0.0, 0.0, 0.0, 0.0, 0.0);
         vm.unbounded_load = 0.0;
         vm.sharing.clear();
-        self.mixes.iter_mut().for_each(|(_, together)| *together = 1.0);
+        self.flows.find_bunches(queues);
         for (id, stage) in queues.streaming() {
             let mut threads = 0.0;
-            self.mix(id, stage);
+            self.mix(id);
             for it in queues.ids_of(id).filter(|_| stage.pool == vm.pool) {
                 let flow = &self.flows.queues[it];
                 let (load, fired) = (flow.bundles().over(flow.turn.of_vm) / workers, queues[it].fires());
@@ -161,14 +160,14 @@ impl Solver<'_, '_, '_> {
                     load * (1.0 - flow.fullness.powi(queues[it].limits.slots.min(32.0) as i32))
                 };
                 threads += flow.bundles().over(flow.turn.working) / workers;
-                let together = self.mixes[id].1 / workers;
+                let together = self.flows.stages[id].together / workers;
                 let in_a_bunch = by_chance * (1.0 - 1.0 / together).max(0.0);
                 (of_vm, random, bunched, in_bunches) =
                     (of_vm + load, random + by_chance, bunched + in_a_bunch, in_bunches + in_a_bunch * together);
                 vm.unbounded_load += by_chance * (1.0 - flow.fullness * flow.fullness);
             }
             if threads > 0.0 {
-                let load = &self.mixes[id].0;
+                let load = &self.mixes[id];
                 cpu += load.mix.cpu.0 / vm.speed / workers;
                 load.join(&mut vm.sharing, threads, processes, vm.speed, shape);
             }
@@ -212,31 +211,21 @@ impl Solver<'_, '_, '_> {
         crowding
     }
 
-    /// Sums what a stage's queues ask for each second, and tells the later stages how much it sends at once.
-    fn mix(&mut self, id: StageId, stage: &Stage) {
-        let (load, queues) = (&mut self.mixes[id].0, self.queues);
+    /// Sums what a stage's queues ask for each second.
+    fn mix(&mut self, id: StageId) {
+        let (load, queues) = (&mut self.mixes[id], self.queues);
         load.mix = Demand { visits: std::mem::take(&mut load.mix.visits), ..Demand::default() };
         load.mix.visits.clear();
         load.throttle.delay = Seconds::ZERO;
-        let (mut more, mut bundles, mut values, mut squares) = (0.0, 0.0, 0.0, 0.0);
+        let mut more = 0.0;
         for it in queues.ids_of(id).filter(|&it| self.flows.queues[it].rate.0 > 0.0) {
             let (flow, cost) = (&self.flows.queues[it], &self.flows.costs[it]);
             let times = flow.bundles().0 * flow.turn.attempts.work;
             load.mix.add_work(&cost.demand, times);
             load.throttle.delay += flow.turn.throttled * flow.bundles().0;
             more += times * (flow.values - cost.values);
-            (bundles, values) = (bundles + flow.bundles().0, values + flow.bundles().0 * flow.values);
-            squares += flow.bundles().0 * flow.values * flow.values;
         }
         load.mix.add_work(&queues.of(id)[0].per_value, more);
-        for &(to, through) in stage.feeds.iter().filter(|_| bundles > 0.0 && values > 0.0) {
-            let sent = through.of(amount(stage, 1.0, squares / values));
-            let started = queues
-                .ids_of(to)
-                .map(|it| (sent * queues[it].share / self.flows.queues[it].size.max(1.0)).min(queues[it].limits.slots));
-            let started = if queues.of(to)[0].windows.is_some() { 1.0 } else { started.sum() };
-            self.mixes[to].1 = self.mixes[to].1.max(started);
-        }
     }
 }
 

@@ -35,6 +35,10 @@ pub(super) struct StageFlow {
     /// Values that reach it, and the most that may from any one stage.
     pub input: Rate,
     intake: Rate,
+    /// The values that reach it at once, as the output of one bundle or of several that started together, and the
+    /// bundles that those start in the pool.
+    at_once: f64,
+    pub together: f64,
     /// The stages that it held back in the last step, and what the others sent it.
     held_back: (f64, Rate),
     /// Whether a later stage holds it back.
@@ -89,6 +93,37 @@ impl Flows {
         if self.pushing_back {
             self.push_back(queues);
             self.pass_on(queues);
+        }
+    }
+
+    /// Whether a backlog has made any queue's bundles large.
+    pub(super) fn are_behind(&self, queues: &Queues) -> bool {
+        let behind = |(flow, queue): (&Flow, &Queue)| {
+            flow.waiting > 0.0 && !queue.fires() && flow.size >= queue.limits.most / 2.0
+        };
+        self.queues.iter().zip(&queues.all).any(behind)
+    }
+
+    /// Works out what reaches each stage at once. Bundles that start together end together.
+    pub(super) fn find_bunches(&mut self, queues: &Queues) {
+        self.stages.iter_mut().for_each(|stage| stage.at_once = 0.0);
+        for (id, stage) in queues.streaming() {
+            let (mut started, mut taken, mut values, mut squares) = (0.0, 0.0, 0.0, 0.0);
+            for it in queues.ids_of(id) {
+                let (queue, flow) = (&queues[it], &self.queues[it]);
+                let own = flow.bundles().0 * flow.values;
+                (values, squares) = (values + own, squares + own * flow.values);
+                if queue.windows.is_none() {
+                    let size = self.least(queue);
+                    let bundles = (self.stages[id].at_once * queue.share / size).min(queue.limits.slots);
+                    (started, taken) = (started + bundles, taken + bundles * size);
+                }
+            }
+            self.stages[id].together = f64::max(started, 1.0);
+            let ending = amount(stage, self.stages[id].together, f64::max(taken, squares / values));
+            for &(to, through) in stage.feeds.iter().filter(|_| values > 0.0) {
+                self.stages[to].at_once = self.stages[to].at_once.max(through.of(ending));
+            }
         }
     }
 
@@ -193,6 +228,11 @@ impl Flows {
         }
     }
 
+    /// The elements of a bundle with no backlog.
+    fn least(&self, queue: &Queue) -> f64 {
+        queue.limits.bundle_size(self.stages[queue.stage_id].at_once * queue.share, 0.0)
+    }
+
     /// With as many bundles out as there may be.
     #[inline]
     fn full(&self, id: QueueId, queue: &Queue, size: f64, values: f64) -> Flow {
@@ -211,7 +251,8 @@ impl Flows {
             return Flow { size: limits.least, values: self.costs[id].values, ..Flow::default() };
         }
         let each = if queue.windows.is_some() { (total.values + values.over(span)) / available } else { 1.0 };
-        let mut full = self.full(id, queue, limits.least, limits.least * each);
+        let least = self.least(queue);
+        let mut full = self.full(id, queue, least, least * each);
         // Panes that fire together run together to their ends, and do not thin out as they go.
         let together = Rate::of(queue.fired.burst, full.turn.key).min(Rate::of(available, span));
         let unhindered = Rate::of(available, span + full.turn.key).max(together);
@@ -222,11 +263,11 @@ impl Flows {
         let needs = |flow: &Flow| {
             flow.rate.over(span + flow.turn.key) + flow.size * limits.sharers(flow.bundles().over(flow.turn.key))
         };
-        if limits.most > limits.least && needs(&full) < available {
+        if limits.most > least && needs(&full) < available {
             // Bundles grow only as those in hand end, and the ones in hand are half way through on average.
-            let size = self.last[id].size.max(limits.least);
+            let size = self.last[id].size.max(least);
             let longest = self.full(id, queue, size, size).turn.key + span * 2.0;
-            root_near(size.ln(), (limits.least.ln(), limits.most.ln()), 1e-4, |log| {
+            root_near(size.ln(), (least.ln(), limits.most.ln()), 1e-4, |log| {
                 full = self.full(id, queue, log.exp(), log.exp());
                 (available / needs(&full)).min(longest / full.turn.key).ln()
             });
@@ -239,7 +280,7 @@ impl Flows {
         let rate = flow.rate * share;
         let left = queue.line.total().count + (flow.input - rate).over(self.span);
         let waiting = (left - rate.over(flow.turn.key)).max(0.0);
-        let size = queue.limits.bundle_size(waiting, flow.bundles().over(flow.turn.key) * share);
+        let size = queue.limits.bundle_size(waiting, flow.bundles().over(flow.turn.key) * share).max(self.least(queue));
         let full = self.full(id, queue, size, flow.values * size / flow.size);
         let rate = rate.min(full.rate);
         Flow {

@@ -14,7 +14,6 @@ use crate::Seconds;
 use crate::ids::{QueueId, StageId};
 use crate::random::{Rng, Seed, Varying};
 use crate::units::{Instant, Rate};
-use crate::worker::Load;
 
 /// With this share of it in use, a VM has nothing to spare for a run of bad luck.
 pub(super) const FULL: f64 = 0.98;
@@ -30,7 +29,6 @@ pub(super) struct Step<'s, 'a> {
     pub queues: &'s Queues<'a>,
     pub flows: &'s Flows,
     pub vms: &'s [MeanVm],
-    pub mixes: &'s [(Load, f64)],
 }
 
 /// An element's way through one queue.
@@ -200,7 +198,7 @@ impl Latencies {
     }
 }
 
-fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }: Step) -> Passage {
+fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms }: Step) -> Passage {
     let (queue, flow, cost) = (&queues[id], &flows.queues[id], &flows.costs[id]);
     let (vm, turn, limits) = (&vms[queue.stage.pool], flow.turn, &queue.limits);
     let (attempts, line) = (turn.attempts, flows.stages[queue.stage_id].delays.line);
@@ -238,7 +236,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     let variance = |wait: Seconds, chance: f64| wait.0 * wait.0 * (2.0 / chance.max(1e-9) - 1.0);
     // Bundles that start together share the VM with each other as well as with the rest.
     let bunched = of_vm
-        * ((mixes[queue.stage_id].1 / vm.workers
+        * ((flows.stages[queue.stage_id].together / vm.workers
             - vm.crowding
             - (working - of_vm * vm.crowding) / of_vm.max(Seconds(1e-30)))
         .max(0.0)
@@ -254,7 +252,8 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms, mixes }:
     };
     add(gathering / 2.0, gathering.0 * gathering.0 / 12.0);
     if flow.waiting > 0.0 {
-        // The level counts the wait for a key.
+        // The level counts the mean wait for a key, and an element may come at any point of that key's turn.
+        add(Seconds::ZERO, if flow.size < limits.most { once.0 * once.0 / 12.0 } else { 0.0 });
         return passage;
     }
 

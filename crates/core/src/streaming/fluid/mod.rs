@@ -32,8 +32,10 @@ use crate::{Seconds, ThreadTime};
 
 const SHORTEST_STEP: Seconds = Seconds(0.02);
 const LONGEST_STEP: Seconds = Seconds(60.0);
-/// A step aims to move the elements in flight by this share, and is at most so many times as long as the last.
+/// A step aims to move the elements in flight by this share, and is at most so many times as long as the last. Under a
+/// backlog it aims lower, since a long step would skip the swings in which the threads fill.
 const MOVE: f64 = 0.5;
+const MOVE_BEHIND: f64 = 0.1;
 const GROWTH: f64 = 8.0;
 /// A queue that a step drains to within this share is emptied.
 const REMNANT: f64 = 0.1;
@@ -45,7 +47,7 @@ pub(crate) struct Fluid<'a> {
     vms: Vec<MeanVm>,
     workers: Vec<Workers>,
     /// By stage.
-    mixes: Vec<(Load, f64)>,
+    mixes: Vec<Load>,
     times: Vec<ThreadTime>,
     inputs: Vec<Elements>,
     latencies: Latencies,
@@ -88,8 +90,7 @@ impl Fluid<'_> {
         match (&queue.windows, queue.line.total()) {
             (Some(_), total) if total.count > 0.0 => total.values / total.count,
             (Some(_), _) => flow.values,
-            (None, _) if flow.waiting > 0.0 => flow.size.clamp(queue.limits.least, queue.limits.most),
-            (None, _) => queue.limits.least,
+            (None, _) => flow.size.clamp(queue.limits.least, queue.limits.most),
         }
     }
 
@@ -131,13 +132,13 @@ impl Fluid<'_> {
             Callers { threads: flow.bundles().over(flow.turn.working), calls, round: flow.turn.working }
         });
         services.report(cluster.id, callers, now, &mut cluster.log);
-        self.latencies.observe(Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes });
+        self.latencies.observe(Step { queues: &self.queues, flows: &self.flows, vms: &self.vms });
         self.renew_costs(&cluster.pools, |id, fluid| fluid.flows.queues[id].values);
     }
 
     fn occupy_workers(&mut self, pools: &mut [Pool], now: Instant, ends: Instant) {
         for (id, pool) in PoolId::zip(pools) {
-            let step = Step { queues: &self.queues, flows: &self.flows, vms: &self.vms, mixes: &self.mixes };
+            let step = Step { queues: &self.queues, flows: &self.flows, vms: &self.vms };
             let (shape, elapsed) = (&pool.spec().shape, ends - self.workers[id].killed_at.unwrap_or(self.queues.start));
             occupancy::fullest(&mut self.occupancy, step, id, shape, &self.workers[id], elapsed);
             self.workers[id].have_returned = false;
@@ -171,7 +172,7 @@ impl Fluid<'_> {
     /// Where each stage's threads spend a second.
     fn book_times(&mut self) {
         for (id, stage) in self.queues.streaming() {
-            let (vm, mix) = (&self.vms[stage.pool], &self.mixes[id].0);
+            let (vm, mix) = (&self.vms[stage.pool], &self.mixes[id]);
             let (mut working, mut time) = (Seconds::ZERO, ThreadTime::default());
             for flow in self.queues.ids_of(id).map(|it| &self.flows.queues[it]) {
                 let (bundles, failures) = (flow.bundles().0, flow.bundles().0 * flow.turn.attempts.failures);
@@ -352,7 +353,8 @@ impl<'a> Server<'a> for Fluid<'a> {
             let after = self.in_flight();
             let moved = (after - before).abs()
                 / (after.max(before) + self.queues.rate().over(SHORTEST_STEP)).max(f64::MIN_POSITIVE);
-            self.next_span = (span * (MOVE / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
+            let aim = if self.flows.are_behind(&self.queues) { MOVE_BEHIND } else { MOVE };
+            self.next_span = (span * (aim / moved)).min(self.next_span.max(span) * GROWTH).min(LONGEST_STEP);
         }
         for (queue, flow) in self.queues.all.iter_mut().zip(&self.flows.queues) {
             let level = queue.line.total().count;

@@ -15,7 +15,9 @@ const SPREAD: f64 = 2.0;
 /// Bundles that wait in line come to the threads in runs. The peak of those with no key is this many standard
 /// deviations above their mean, and that of panes this many times their mean. Both are fitted to exact runs.
 const RUNS: f64 = 5.0;
-const RUNS_OF_PANES: f64 = 1.5;
+const RUNS_OF_PANES: f64 = 2.0;
+/// The bundles of a worker that has died start again at once, with others that have come since. Fitted likewise.
+const RETRIED: f64 = 1.2;
 
 /// Some of a VM's threads, on average.
 #[derive(Clone, Copy, Debug, Default)]
@@ -88,6 +90,7 @@ pub(super) fn fullest(
         let in_line = |queue: &Queue| (queue.line.total().count / queue.limits.least).min(queue.keys).min(cap);
         let rush: f64 =
             step.queues.of(id).iter().filter(|_| workers.have_returned && stage.is_read()).map(in_line).sum();
+        let rush = rush.max(workers.retried.iter().filter(|it| it.0 == id).map(|it| it.1 * RETRIED).sum());
         let threads =
             own.threads.peak(vm, shape, elapsed).max((rush / vm.workers.max(1.0)).round()).min(own.keys).min(cap);
         // New work goes to the process with the fewest threads of any stage, so each process has a peak of its own.
@@ -136,9 +139,9 @@ struct OnVm {
 }
 
 impl OnVm {
-    fn new(stage: StageId, Step { queues, flows, vms, mixes }: Step, starting: bool) -> Self {
+    fn new(stage: StageId, Step { queues, flows, vms }: Step, starting: bool) -> Self {
         let (workers, mut own) = (vms[queues.stages[stage].pool].workers.max(1.0), Self::default());
-        own.threads.together = mixes[stage].1 / workers;
+        own.threads.together = flows.stages[stage].together / workers;
         for id in queues.ids_of(stage) {
             let (queue, flow, demand) = (&queues[id], &flows.queues[id], &flows.costs[id].demand);
             let slots = queue.limits.slots / workers;

@@ -3,6 +3,7 @@
 use super::super::queues::Queues;
 use super::delays::MeanVm;
 use super::flow::Flows;
+use crate::ids::StageId;
 use crate::pool::Pool;
 use crate::units::Instant;
 use crate::worker::{Occupancy, Worker};
@@ -22,6 +23,8 @@ pub(super) struct Workers {
     pub starting: bool,
     /// Whether they have come back since the last step, after a time with none.
     pub have_returned: bool,
+    /// Each stage's bundles on the workers that have just died.
+    pub retried: Vec<(StageId, f64)>,
     /// When a peak last killed one of them. The wait for so high a peak starts again then.
     pub killed_at: Option<Instant>,
 }
@@ -34,6 +37,7 @@ impl Workers {
             next_ready: Instant::NEVER,
             starting: false,
             have_returned: false,
+            retried: Vec::new(),
             killed_at: None,
         }
     }
@@ -86,7 +90,12 @@ impl Workers {
         let first = ids.find(|&id| pool.update(id, now, |worker, spec| worker.occupy(occupancy, now, spec)).is_some());
         let dies = first.is_some_and(|id| pool.worker(id).is_some_and(|worker| worker.due <= now));
         // A peak that comes of chance hits one worker. If another follows soon, it was no chance.
-        if dies && self.killed_at.replace(now).is_none_or(|last| now - last > Seconds::MINUTE * 5.0) {
+        let alone = dies && self.killed_at.replace(now).is_none_or(|last| now - last > Seconds::MINUTE * 5.0);
+        if first.is_some() {
+            let dead = if alone { 1.0 } else { pool.ready().count() as f64 };
+            self.retried = occupancy.iter().filter(|_| dies).map(|part| (part.stage, part.threads * dead)).collect();
+        }
+        if alone {
             return self.forget();
         }
         if all || dies {
