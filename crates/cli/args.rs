@@ -58,8 +58,8 @@ impl Common {
     }
 }
 
-pub(crate) fn replicas() -> RangedU64ValueParser<usize> {
-    (1..=dfsim_study::spread::MAX_REPLICAS as u64).into()
+pub(crate) fn replicas(least: u64) -> RangedU64ValueParser<usize> {
+    (least..=dfsim_study::spread::MAX_REPLICAS as u64).into()
 }
 
 /// This command, quoted for a shell.

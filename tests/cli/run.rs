@@ -129,7 +129,8 @@ fn replicas_give_the_chances_and_what_to_measure() {
         &scratch.stdout("run job.toml --replicas 20"),
         &["runs out of memory in 0%", "Measure step.Work.cpu next"],
     );
-    assert_has(&scratch.refusal("run job.toml --replicas 0"), &["--replicas"]);
+    assert!(scratch.json("run job.toml --json --replicas 0").get("spread").is_none());
+    assert_has(&scratch.refusal("run job.toml --replicas 100001"), &["--replicas"]);
 }
 
 #[test]

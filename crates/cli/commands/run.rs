@@ -4,11 +4,9 @@ use std::process::ExitCode;
 use dfsim_core::Detail;
 use dfsim_report::run::{Report, file_names, warnings};
 use dfsim_report::trace;
-use dfsim_scenario::{Scenario, Set};
-use dfsim_study::Progress;
 use dfsim_study::explain::explain;
-use dfsim_study::sensitivity::{Sensitivity, sensitivity};
-use dfsim_study::spread::{Spread, spread};
+use dfsim_study::range::range;
+use dfsim_study::sensitivity::sensitivity;
 
 use crate::args::{Common, command_line, replicas};
 use crate::files::{self, Folder};
@@ -26,8 +24,8 @@ pub(crate) struct Args {
     /// Also write a trace of the threads, for ui.perfetto.dev
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// Also run it this many times, under other seeds and draws from [uncertain], and find what moves it most
-    #[arg(long, value_name = "N", value_parser = replicas())]
+    /// Take the ranges from this many draws, and list what moves the answer; 0 for no ranges
+    #[arg(long, value_name = "N", value_parser = replicas(0))]
     replicas: Option<usize>,
     #[command(flatten)]
     common: Common,
@@ -40,9 +38,11 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
 
     let run = scenario.simulate(if folder.is_some() || args.trace.is_some() { Detail::ALL } else { Detail::NONE })?;
     warnings(&run).iter().for_each(|warning| output::warn(warning));
-    let doubts = args.replicas.map(|replicas| doubts(&scenario, replicas)).transpose()?;
-    let (spread, sensitivity) = doubts.as_ref().map(|(spread, sensitivity)| (spread, sensitivity)).unzip();
-    let report = Report { scenario: &scenario, run: &run, spread, sensitivity };
+    let bar = Bar::new("Running replicas");
+    let spread = range(&scenario, &run, args.replicas, &bar)?;
+    let sensitivity = args.replicas.filter(|&count| count > 0).map(|_| sensitivity(&scenario, &bar)).transpose()?;
+    drop(bar);
+    let report = Report { scenario: &scenario, run: &run, spread: spread.as_ref(), sensitivity: sensitivity.as_ref() };
     if args.common.json {
         output::json(&report.json())?;
     } else {
@@ -57,10 +57,4 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
         output::note(&format!("Wrote {}: open it at ui.perfetto.dev", path.display()));
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn doubts(scenario: &Scenario, replicas: usize) -> miette::Result<(Spread, Sensitivity)> {
-    let bar = Bar::new("Running replicas");
-    bar.expect(replicas);
-    Ok((spread(scenario, &Set::new(), replicas, &bar)?, sensitivity(scenario, &bar)?))
 }

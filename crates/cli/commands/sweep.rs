@@ -18,7 +18,7 @@ pub(crate) struct Args {
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Also run each point this many times, under other seeds and draws from [uncertain], for bands on the curves
-    #[arg(long, value_name = "N", value_parser = replicas())]
+    #[arg(long, value_name = "N", value_parser = replicas(1))]
     replicas: Option<usize>,
     #[command(flatten)]
     common: Common,

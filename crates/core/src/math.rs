@@ -89,7 +89,7 @@ pub(crate) fn fixed_point(guess: f64, low: f64, high: f64, tolerance: f64, mut g
     let mut last = (f64::NAN, f64::NAN);
     let mut image = |x: f64| {
         if x != last.0 {
-            last = (x, g(x).clamp(low, high));
+            last = (x, g(x).max(low).min(high));
         }
         last.1
     };

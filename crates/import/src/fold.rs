@@ -120,6 +120,21 @@ fn part<'a>(
     part
 }
 
+/// What the label or class of a write, or of a part of it, says of where it goes. The first match counts.
+const WRITERS: &[(&str, &str, &str)] = &[
+    ("StorageApiWriteInconsistent", "sink", "bigquery_storage_write_at_least_once"),
+    ("StorageApiLoads", "sink", "bigquery_storage_write"),
+    ("StorageWriteToBigQuery", "sink", "bigquery_storage_write"),
+    ("StreamingInserts", "sink", "bigquery_streaming_inserts"),
+    ("_StreamToBigQuery", "sink", "bigquery_streaming_inserts"),
+    ("BatchLoads", "sink", "bigquery_file_loads"),
+    ("BigQueryBatchFileLoads", "sink", "bigquery_file_loads"),
+    ("ParquetIO", "format", "parquet"),
+    ("WriteToParquet", "format", "parquet"),
+    ("AvroIO", "format", "avro"),
+    ("WriteToAvro", "format", "avro"),
+];
+
 /// Takes over what the transform states about itself.
 fn describe(step: &mut Step, transform: &Transform, op: Op, job_sdk: Option<Sdk>) {
     let values = &mut step.values;
@@ -145,6 +160,13 @@ fn describe(step: &mut Step, transform: &Transform, op: Op, job_sdk: Option<Sdk>
     }
     if let Some(shards) = transform.all().find_map(|it| it.shards).filter(|_| step.kind == Kind::Write) {
         values.state("shards", Value::Count(shards.into()));
+    }
+    if let Some(&(_, key, value)) = WRITERS
+        .iter()
+        .find(|(mark, ..)| transform.all().any(|it| it.name.contains(mark) || it.class.contains(mark)))
+        .filter(|_| step.kind == Kind::Write)
+    {
+        values.state(key, value);
     }
     if let Some(guest) = transform.leaves().filter_map(|leaf| leaf.sdk).find(|sdk| Some(*sdk) != job_sdk) {
         values.state("sdk", guest);

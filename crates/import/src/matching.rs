@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use dfsim_core::{Detail, Model, Run, Sdk, Seconds};
+use dfsim_core::{Detail, Run, Seconds};
 use dfsim_scenario::Scenario;
 
 use crate::draft::{Draft, Kind, Step};
@@ -73,8 +73,12 @@ pub(crate) fn settle(draft: &Draft) -> (Draft, Simulated) {
     best
 }
 
+fn scenario(draft: &Draft) -> Result<Scenario, dfsim_scenario::Error> {
+    Scenario::parse(&write::write(draft).0, "the imported scenario", ".")
+}
+
 fn simulate(draft: &Draft) -> Simulated {
-    Scenario::parse(&write::write(draft).0, "the imported scenario", ".")?.simulate(Detail::NONE)
+    scenario(draft)?.simulate(Detail::NONE)
 }
 
 /// Gives each timed step the part of its wall time that the model does not account for, and says if there was any.
@@ -145,7 +149,7 @@ impl Goal {
         let Ok(shortest) = &run else { return };
         let (real, simulated) = self.real_and_simulated(shortest);
         let vcpus = if matches!(self, Self::VcpuTime(_)) { shortest.workers_peak * shortest.worker.vcpus } else { 1 };
-        let usual = Model::new(draft.sdk.unwrap_or(Sdk::Python)).harness_start_time;
+        let Ok(usual) = scenario(draft).and_then(|it| it.job()).map(|job| job.model.harness_start_time) else { return };
         let needed = Seconds((usual + (real - simulated) / f64::from(vcpus)).0.round());
         if self.miss(run) >= CLOSE && needed.0 > 0.0 {
             draft.model.guess("harness_start_time", needed, "the real job was too short for the usual time");

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use crate::Progress;
 use crate::diagnosis::Symptom;
+use crate::jury::{Jury, jury_size};
 use crate::lab::Lab;
 use crate::limit::culprit;
-use crate::spread::{Jury, jury_size};
 use crate::target::{Verdict, misses, verdicts};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

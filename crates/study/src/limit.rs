@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::Progress;
 use crate::diagnosis::{Bottleneck, Exam, Symptom};
+use crate::jury::{Jury, lack_of_confidence};
 use crate::knobs::{MAX_WORKERS, THREADS, in_updates, room_for, set, threads, threads_per_unit};
 use crate::lab::Lab;
-use crate::spread::{Jury, lack_of_confidence};
 use crate::target::{Goal, Verdict, misses, wait};
 use crate::words::sentence;
 

@@ -1,17 +1,21 @@
 //! Which input or assumed constant moves the answer most, and so what to measure next. Each is moved on its own.
 
 use dfsim_core::{Job, Run};
-use dfsim_scenario::{Error, Number, Scenario, Set, Unit, Value};
+use dfsim_scenario::{Error, Scenario, Set, Uncertain, Value};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Progress;
+pub use crate::doubts::Doubt;
+use crate::doubts::{self, within};
 use crate::knobs::{service_path, step_path};
 use crate::lab::Lab;
 use crate::target::{cost, meets, wait};
 
 /// Steps whose stated costs are varied, from the one with the most wall time or memory down.
 const STEPS: usize = 5;
+/// The factor by which each of those is moved either way.
+const STATED: f64 = 1.25;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sensitivity {
@@ -48,37 +52,15 @@ pub struct End {
     pub figures: Figures,
 }
 
-/// Why a value may be wrong, which sets how far it is moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Doubt {
-    /// In `[uncertain]`: to the ends of its interval.
-    Uncertain,
-    /// Marked as a guess: halved and doubled.
-    Guessed,
-    /// A constant that Google does not publish: halved and doubled.
-    Assumed,
-    /// A step's cost as the scenario states it: down and up by a factor of 1.25.
-    Stated,
-}
-
 pub fn sensitivity(scenario: &Scenario, progress: &dyn Progress) -> Result<Sensitivity, Error> {
     let lab = Lab::new(scenario, progress);
-    let uncertain = scenario.uncertain()?;
     let (job, run) = (scenario.job()?, lab.run(&Set::new())?);
-
-    let mut ranges: Vec<(String, Doubt, [Value; 2])> = Vec::new();
-    for input in uncertain {
-        let ends = [input.low, input.high].map(|end| input.number.write(end));
-        ranges.push((scenario.path(&input.path)?.to_string(), Doubt::Uncertain, ends));
-    }
-    let guessed = scenario.guessed().into_iter().map(|path| (path, Doubt::Guessed));
-    let assumed = job.assumed_constants().map(|constant| (format!("model.{}", constant.name), Doubt::Assumed));
-    let stated = stated_costs(&job, &run).into_iter().map(|path| (path, Doubt::Stated));
-    for (path, doubt) in guessed.chain(assumed).chain(stated) {
-        let ends = scenario.number(&path).ok().and_then(|number| ends(&number, doubt));
-        if let Some(ends) = ends.filter(|_| ranges.iter().all(|(other, ..)| *other != path)) {
-            ranges.push((path, doubt, ends));
+    let mut ranges = doubts::all(scenario)?;
+    let stated =
+        stated_costs(&job, &run).into_iter().filter_map(|path| within(scenario.number(&path).ok()?, path, STATED));
+    for input in stated {
+        if ranges.iter().all(|(other, _)| other.path != input.path) {
+            ranges.push((input, Doubt::Stated));
         }
     }
 
@@ -92,8 +74,9 @@ pub fn sensitivity(scenario: &Scenario, progress: &dyn Progress) -> Result<Sensi
     };
     let base = figures(&run);
     // An end that Dataflow would refuse, such as hot keys that hold more than everything, says nothing.
-    let influence = |(path, source, ends): (String, Doubt, [Value; 2])| {
-        let [low, high] = ends.map(|value| {
+    let influence = |(Uncertain { path, low, high, number }, source)| {
+        let [low, high] = [low, high].map(|end| {
+            let value = number.write(end);
             let run = lab.run(&Set::from([(path.clone(), value.clone())])).ok()?;
             Some(End { value, figures: figures(&run) })
         });
@@ -120,15 +103,6 @@ impl Influence {
         };
         range(|at| at.time_s).max(range(|at| at.cost_usd)).max(range(|at| at.memory_needed_bytes))
     }
-}
-
-fn ends(number: &Number, doubt: Doubt) -> Option<[Value; 2]> {
-    let value = number.value.filter(|value| *value > 0.0 && value.is_finite())?;
-    let factor = if doubt == Doubt::Stated { 1.25 } else { 2.0 };
-    // A share moves by its odds, which keeps it below 1.
-    let is_share = number.unit == Unit::Number && number.range.1 <= 1.0;
-    let moved = |factor: f64| if is_share { value * factor / (1.0 - value + value * factor) } else { value * factor };
-    Some([1.0 / factor, factor].map(|factor| number.write(moved(factor))))
 }
 
 fn stated_costs(job: &Job, run: &Run) -> Vec<String> {

@@ -6,8 +6,10 @@ use super::stages::Stages;
 use super::stragglers;
 use crate::policy::batch_autoscaling::Observed;
 use crate::pool::Pool;
-use crate::units::{Instant, Work};
+use crate::units::Instant;
 use crate::{Autoscaling, Seconds};
+
+const SMALL_POOL: usize = 256;
 
 /// None until some bundle is at work, since there is no throughput to go by.
 pub(super) fn observe(
@@ -34,14 +36,22 @@ pub(super) fn observe(
         true => units.min((time / model.min_split_gain).floor()),
         false => 0.0,
     };
-    let (mut work, mut usable_threads) = (Seconds::ZERO, 0.0);
+    let (mut work, mut done, mut elapsed, mut usable_threads) = (Seconds::ZERO, Seconds::ZERO, Seconds::ZERO, 0.0);
     for &index in stages.active.iter().filter(|&&stage| spec.stages[stage].pool == spec.pool) {
         let (stage, backlog) = (&spec.stages[index], stages.backlog(index));
         let pace = flows.get(&index).map_or(1.0, |(threads, rate)| threads / rate);
         let (bundles, length) = backlog.left(stage);
-        work +=
-            backlog.total.length().at_pace(pace) + stage.slow.iter().map(|&(_, cpu)| cpu).sum::<Work>().at_pace(1.0);
+        // Slow records are not known until they are met, and more workers would not help with them then.
+        let (whole, count) = (backlog.total.length().at_pace(pace), &stages.counts[index]);
+        work += whole;
+        done += whole * (count.values / stage.input.values.max(f64::MIN_POSITIVE));
+        elapsed = elapsed.max(now - count.start.unwrap_or(now));
         usable_threads += parts(backlog.units(), length.at_pace(pace)).max(bundles);
+    }
+    // Only in a small pool is a bundle in hand a large part of its stage.
+    for (_, progress) in pool.ready().flat_map(|(_, worker)| worker.running(now)).take(SMALL_POOL) {
+        let seen = stragglers::observe(&progress, stages, spec);
+        done += seen.time * seen.done;
     }
     let enough = f64::from(limits.max_workers) * threads_per_worker;
     for (_, progress) in pool.ready().flat_map(|(_, worker)| worker.running(now)) {
@@ -60,8 +70,10 @@ pub(super) fn observe(
         workers: pool.size(),
         threads_per_worker,
         work: work / threads_per_worker,
+        progress: (done / work).min(1.0),
+        elapsed,
         usable_threads,
-        cpu: busy / vcpus,
+        cpu: busy / vcpus + model.idle_vcpus / f64::from(spec.shape.machine.vcpus),
         // Busy vCPUs show that some other stage would gain from more.
         throttled: throttled && busy / vcpus < limits.target_cpu,
         holds_shuffle,

@@ -47,7 +47,14 @@ pub(super) struct Backlog {
 impl Backlog {
     /// Makes the stage's loads with `add_load`: one for each mix of CPU, waiting and calls among its pieces. A hot key can be
     /// all work on its values, where light keys are mostly work on each key.
-    pub(super) fn new(id: StageId, stage: &Stage, job: &Job, add_load: impl FnMut(Load) -> LoadId) -> Self {
+    /// `reading` is the disk's bytes for each byte of a shuffle that it reads from the workers.
+    pub(super) fn new(
+        id: StageId,
+        stage: &Stage,
+        job: &Job,
+        reading: f64,
+        add_load: impl FnMut(Load) -> LoadId,
+    ) -> Self {
         // A shuffle's runs are many, and of few sizes.
         let mut demands = BTreeMap::new();
         let mut mixes: Vec<((i32, i32), Demand, f64)> = Vec::new();
@@ -55,7 +62,11 @@ impl Backlog {
         let mut runs = Vec::with_capacity(stage.pieces.len());
         for run in stage.pieces.iter().rev() {
             let size = (run.each.values.to_bits(), run.each.keys.to_bits());
-            let demand = &*demands.entry(size).or_insert_with(|| stage.demand(run.each, job));
+            let demand = &*demands.entry(size).or_insert_with(|| {
+                let mut demand = stage.demand(run.each, job);
+                demand.disk = (demand.disk + stage.element_size * (run.each.values * (reading - 1.0))).max(Bytes::ZERO);
+                demand
+            });
             let mix = mixes.iter().position(|(mix, ..)| *mix == rough_mix(demand)).unwrap_or_else(|| {
                 mixes.push((rough_mix(demand), Demand::default(), 0.0));
                 mixes.len() - 1

@@ -3,6 +3,7 @@
 
 mod autoscaler;
 mod backlog;
+mod sorting;
 mod stages;
 mod stragglers;
 
@@ -15,22 +16,34 @@ use stages::Stages;
 use crate::engine::{Cluster, Ending, Workload};
 use crate::ids::{Id, LoadId, PoolId, StageId};
 use crate::pipeline::Stage;
-use crate::policy::batch_autoscaling;
-use crate::pool::{Loss, Supply, start_up};
+use crate::policy::batch_autoscaling::Policy;
+use crate::pool::{Loss, Supply, scratch_overflow, start_up};
 use crate::services::Services;
 use crate::units::{Instant, Rate, Work};
 use crate::worker::{Bundle, Loads, Spec, Thread, Worker};
 use crate::{Bytes, Cause, EventKind, Failure, Job, Machine, Outcome, Step};
 
+/// As parts of [`crate::Run::effort`]: a bundle of a job that calls services, and a look at one running thread.
+const CALLER_EFFORT: f64 = 4.0;
+const THREAD_EFFORT: f64 = 0.05;
+
 pub(crate) struct Batch<'a> {
     job: &'a Job,
     plan: &'a [Stage],
     stages: Stages,
+    /// By pool.
+    autoscalers: Vec<Policy>,
+    /// By stage.
+    too_large: Vec<Option<Failure>>,
+    /// By stage, or empty if none has any.
+    scratch: Vec<Bytes>,
     next_report: Instant,
     next_scaling: Instant,
     /// The attempts that had started when a scan last found nothing that could be split.
     nothing_to_split_at: Option<u64>,
     failure: Option<Failure>,
+    /// The running threads, summed over all the times that the job was looked at.
+    threads_seen: f64,
 }
 
 impl<'a> Batch<'a> {
@@ -45,10 +58,17 @@ impl<'a> Batch<'a> {
             job,
             plan,
             stages,
+            autoscalers: vec![Policy::default(); cluster.pools.len()],
+            too_large: plan.iter().map(|stage| stage.too_large(job)).collect(),
+            scratch: match job.steps.iter().any(|step| step.scratch > Bytes::ZERO) {
+                true => plan.iter().map(|stage| stage.scratch(job)).collect(),
+                false => Vec::new(),
+            },
             next_report: every(job.model.progress_period, job.model.dynamic_work_rebalancing),
             next_scaling: every(job.model.autoscaling_period, job.options.autoscaling.is_some()),
             nothing_to_split_at: None,
             failure: None,
+            threads_seen: 0.0,
         }
     }
 
@@ -57,7 +77,8 @@ impl<'a> Batch<'a> {
         let delay = self.job.model.stage_start_time;
         while let Some((_, id)) = self.stages.ready.pop_front_if(|(since, _)| *since + delay <= now) {
             let (stage, pool) = (&self.plan[id], &mut cluster.pools[self.plan[id].pool]);
-            self.stages.start(id, Backlog::new(id, stage, self.job, |load| pool.add_load(load)), now);
+            let reading = sorting::disk_for_each_byte(stage.shuffled_input(), pool);
+            self.stages.start(id, Backlog::new(id, stage, self.job, reading, |load| pool.add_load(load)), now);
         }
         self.stages.ready.front().map_or(Instant::NEVER, |&(since, _)| since + delay)
     }
@@ -99,16 +120,25 @@ impl<'a> Batch<'a> {
         let (throttled, holds_shuffle) =
             (services.throttling(cluster.id).is_some(), self.shuffle_on_disks() > Bytes::ZERO);
         for id in cluster.pools.ids() {
+            cluster.pools[id].keep_the_busy(now);
             let pool = &cluster.pools[id];
             if let Some(limits) = cluster.pools.limits(id).filter(|_| now >= pool.autoscaling_paused_until)
                 && let Some(seen) = autoscaler::observe(pool, &limits, &self.stages, throttled, holds_shuffle, now)
-                && let Some(decision) = batch_autoscaling::decide(&seen, &limits, &self.job.model)
+                && let Some(decision) = self.autoscalers[id].decide(&seen, &limits, &self.job.model, now)
             {
                 let message = || format!("{} to {} workers: {}", seen.workers, decision.to, decision.reason);
                 cluster.log.add(now, EventKind::Autoscaling, message);
                 cluster.pools.resize(id, decision.to, now);
             }
         }
+    }
+
+    /// The failure, if some worker's running bundles hold more scratch files than its disk does.
+    fn full_disk(&self, cluster: &Cluster, now: Instant) -> Option<Failure> {
+        let workers = cluster.pools.iter().flat_map(|pool| pool.ready());
+        let held = workers.map(|(_, worker)| worker.running(now).map(|(_, at)| self.scratch[at.bundle.stage]).sum());
+        let shuffle = self.shuffle_on_disks() / f64::from(cluster.pools.vms().max(1));
+        scratch_overflow(held.fold(Bytes::ZERO, Bytes::max), shuffle, self.job)
     }
 
     fn fail(&mut self, cause: Cause, step: Option<&Step>, message: String) {
@@ -129,6 +159,9 @@ impl<'a> Batch<'a> {
                 self.plan[stage].culprit(cause, job),
                 format!("a bundle failed {} times: {how}", self.stages.attempts),
             );
+        }
+        if self.failure.is_none() && now.since_start() >= start_up(job) {
+            self.failure = self.stages.active.iter().find_map(|&stage| self.too_large[stage].clone());
         }
         if ended_a_stage && job.model.bandwidth_limits {
             let (data, disks) = (self.shuffle_on_disks(), job.options.disk.size * f64::from(cluster.pools.vms()));
@@ -187,6 +220,7 @@ impl Workload for Batch<'_> {
 
     fn wake(&mut self, cluster: &mut Cluster, services: &mut Services, now: Instant) -> bool {
         let model = &self.job.model;
+        self.threads_seen += self.stages.running() + 1.0;
         let mut next_start;
         loop {
             next_start = self.start_stages(cluster, now);
@@ -233,8 +267,14 @@ impl Workload for Batch<'_> {
         if self.stages.has_queued_work() {
             cluster.pools.iter_mut().for_each(|pool| pool.dispatch(now, &mut self.stages));
         }
+        if !self.scratch.is_empty() {
+            self.failure = self.full_disk(cluster, now);
+        }
         let last = Instant::START + if done { start_up(self.job) } else { self.job.options.max_runtime };
         self.stages.due = [next_start, self.next_report, self.next_scaling].into_iter().fold(last, Instant::min);
+        if self.failure.is_some() {
+            self.stages.due = now;
+        }
         true
     }
 
@@ -256,7 +296,7 @@ impl Workload for Batch<'_> {
                 if count.end.is_some() { 1.0 } else { (count.values / stage.input.values.max(1.0)).min(1.0) };
             let backlog = self.stages.backlogs[index]
                 .take()
-                .unwrap_or_else(|| Backlog::new(index, stage, self.job, |_| LoadId::default()));
+                .unwrap_or_else(|| Backlog::new(index, stage, self.job, 1.0, |_| LoadId::default()));
             metered += backlog.total.metered * count.progress;
             length += backlog.total.length();
             length_done += backlog.total.length() * count.progress;
@@ -268,6 +308,9 @@ impl Workload for Batch<'_> {
             outcome: if self.failure.is_some() { Outcome::Failed } else { Outcome::Succeeded },
             failure: self.failure,
             open_ended: false,
+            held_by_low_cpu: self.autoscalers.iter().any(Policy::was_held_by_low_cpu),
+            effort: self.stages.started as f64 * if self.job.services.is_empty() { 1.0 } else { CALLER_EFFORT }
+                + self.threads_seen * THREAD_EFFORT,
             throughput: Rate(processed / (now + self.job.model.shutdown_time).0.max(f64::MIN_POSITIVE)),
             retries: self.stages.retries,
             metered,

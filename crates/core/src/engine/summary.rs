@@ -42,7 +42,7 @@ impl<W: Workload> Engine<'_, W> {
         let timeline = self.timeline.take().map(|timeline| timeline.finish(last)).unwrap_or_default();
 
         let ending = self.workload.finish(&self.cluster, services, now);
-        let paid = self.cluster.pools.paid(end);
+        let paid = self.cluster.pools.paid(now + shutdown * job.model.shutdown_billed_share);
         let usage = paid.usage(ending.metered, end, job);
         let cost_usd = job.prices.bill(&usage);
         let worker = Shape::new(job, job.options.machine.memory, ResourceHints::default()).layout();
@@ -61,6 +61,8 @@ impl<W: Workload> Engine<'_, W> {
             workers_final: pools.iter().map(|pool| pool.workers_final).sum(),
             vcpus_peak,
             threads_peak: most_threads.fold(worker.threads, u32::max),
+            held_by_low_cpu: ending.held_by_low_cpu,
+            effort: ending.effort,
             pools,
             worker,
             memory,

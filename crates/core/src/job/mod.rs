@@ -1,18 +1,21 @@
 //! What to simulate. Whoever builds a [`Job`] has already applied Dataflow's defaults and checked each value: numbers
 //! are finite and not negative, indices are in range, and every step comes after the steps that it reads.
 
+mod constant;
 mod model;
 mod options;
 mod step;
 mod traffic;
 
-pub use model::{Constant, Model, Provenance, Quantity};
+pub use constant::{Constant, Doubt, Provenance, Quantity};
+pub use model::Model;
 pub use options::*;
 pub use step::*;
 pub use traffic::Traffic;
 
 use serde::Serialize;
 
+use crate::units::Work;
 use crate::{Bytes, BytesPerSecond, Prices, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +61,8 @@ pub enum Sdk {
 pub struct Service {
     pub name: String,
     pub latency: Seconds,
+    /// Standard deviation over mean, from call to call.
+    pub latency_cv: f64,
     pub latency_per_element: Seconds,
     pub elements_per_s: Option<f64>,
     pub bytes_per_s: Option<BytesPerSecond>,
@@ -133,9 +138,15 @@ impl Job {
 
     /// A job with no steps yet, on a fixed pool, under the default model and at no cost.
     pub fn new(mode: Mode, sdk: Sdk, machine: Machine, workers: u32) -> Self {
-        let disk =
-            Disk { size: Bytes::GIB * 25.0, throughput: BytesPerSecond::INFINITY, count: None, boot_size: Bytes::ZERO };
+        let disk = Disk {
+            size: Bytes::GIB * 25.0,
+            throughput: BytesPerSecond::INFINITY,
+            seek_time: Seconds::ZERO,
+            count: None,
+            boot_size: Bytes::ZERO,
+        };
         Self {
+            model: Model::on(sdk, &machine),
             mode,
             sdk,
             seed: 0,
@@ -146,7 +157,6 @@ impl Job {
             faults: Vec::new(),
             updates: Vec::new(),
             max_backlog: Self::USUAL_MAX_BACKLOG,
-            model: Model::new(sdk),
             prices: Prices::default(),
         }
     }
@@ -155,9 +165,28 @@ impl Job {
         matches!(self.mode, Mode::Streaming { .. })
     }
 
+    pub(crate) fn sorts_on_workers(&self) -> bool {
+        !self.is_streaming() && !self.options.service_shuffle
+    }
+
     /// Of the traffic; zero in batch.
     pub(crate) fn duration(&self) -> Seconds {
         if let Mode::Streaming { duration } = self.mode { duration } else { Seconds::ZERO }
+    }
+
+    /// A CPU time that is known for an N1 vCPU, as the model takes it.
+    pub(crate) fn cpu_work(&self, time: Seconds) -> Work {
+        Work::lasting(time * (self.model.day_factor * self.model.family_factor))
+    }
+
+    /// Likewise a CPU time that a step states.
+    pub(crate) fn stated_work(&self, time: Seconds) -> Work {
+        self.cpu_work(time * (self.measured_speed * self.model.cost_factor))
+    }
+
+    /// Likewise a wait that a step or a service states.
+    pub(crate) fn stated_wait(&self, time: Seconds) -> Seconds {
+        time * (self.model.day_factor * self.model.cost_factor)
     }
 
     /// The most workers that it may ever have.

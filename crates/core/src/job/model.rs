@@ -1,41 +1,8 @@
 //! Every constant that Google does not publish, and the switches for what-ifs. Each is written once, below, with
 //! where it comes from; the struct, the presets, the scenario's `[model]` keys and the docs all follow from that.
 
-use std::fmt;
-
-use crate::{Assumption, Bytes, BytesPerSecond, Job, Kind, Sdk, Seconds};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provenance {
-    Documented,
-    Measured,
-    Assumed,
-}
-
-/// A constant's value, whatever its unit.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Quantity {
-    Time(Seconds),
-    Size(Bytes),
-    Speed(BytesPerSecond),
-    Number(f64),
-    Switch(bool),
-}
-
-/// One field of [`Model`], described.
-#[derive(Clone, Copy, Debug)]
-pub struct Constant {
-    pub name: &'static str,
-    pub meaning: &'static str,
-    pub provenance: Provenance,
-    /// The least and greatest values that make sense, in the quantity's base unit.
-    pub range: (f64, f64),
-    pub get: fn(&Model) -> Quantity,
-    /// Ignores a quantity of another unit than `get` gives.
-    pub set: fn(&mut Model, Quantity),
-    /// Whether the job's result can depend on it.
-    pub applies: fn(&Job) -> bool,
-}
+use super::constant::{Constant, Doubt, Provenance, Quantity};
+use crate::{Bytes, BytesPerSecond, Job, Kind, Machine, Sdk, Seconds, Sink};
 
 macro_rules! model {
     (@type Time) => { Seconds };
@@ -43,9 +10,13 @@ macro_rules! model {
     (@type Speed) => { BytesPerSecond };
     (@type Number) => { f64 };
     (@type Switch) => { bool };
-    ($sdk:ident; $(
+    (@doubt) => { Doubt::None };
+    (@doubt $factor:expr) => { Doubt::Factor($factor) };
+    (@doubt $low:expr, $high:expr) => { Doubt::Between($low, $high) };
+    ($sdk:ident, $power:ident; $(
         #[doc = $meaning:literal]
-        $name:ident: $unit:ident = $default:expr $(; ideal $ideal:expr)?, $range:expr, $provenance:ident, $applies:expr;
+        $name:ident: $unit:ident = $default:expr $(; ideal $ideal:expr)?, $range:expr,
+        $provenance:ident $(($($doubt:expr),+))?, $applies:expr;
     )*) => {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Model {
@@ -57,14 +28,25 @@ macro_rules! model {
                 name: stringify!($name),
                 meaning: $meaning.trim_ascii(),
                 provenance: Provenance::$provenance,
+                doubt: model!(@doubt $($($doubt),+)?),
                 range: $range,
                 get: |model| Quantity::$unit(model.$name),
                 set: |model, value| if let Quantity::$unit(value) = value { model.$name = value },
                 applies: $applies,
             }),*];
 
-            /// The default model for a job in this SDK.
-            pub fn new($sdk: Sdk) -> Self {
+            /// The default model for a job in this SDK, on four N1 vCPUs.
+            pub fn new(sdk: Sdk) -> Self {
+                Self::with_power(sdk, 4.0)
+            }
+
+            /// The same on a given machine.
+            pub fn on(sdk: Sdk, machine: &Machine) -> Self {
+                Self::with_power(sdk, (f64::from(machine.vcpus) * machine.speed).max(1.0))
+            }
+
+            /// `power` is a VM's, in N1 vCPUs.
+            fn with_power($sdk: Sdk, $power: f64) -> Self {
                 Self { $($name: $default),* }
             }
 
@@ -82,140 +64,209 @@ const ANY: (f64, f64) = (0.0, 1e15);
 const SPEED: (f64, f64) = (1.0, f64::INFINITY);
 const PERIOD: (f64, f64) = (1.0, 86_400.0);
 const SHARE: (f64, f64) = (0.0, 1.0);
+const FACTOR: (f64, f64) = (1e-3, 1e3);
 const NO_TIME: Seconds = Seconds::ZERO;
 
 // CPU times are on an N1 vCPU. Python's are three times what Beam 2.79 took on a 2025 AMD core, a ratio that is assumed.
-model! { sdk;
-    /// From asking for a VM until it is up and billed; public job logs show 24 to 65 s
-    boot_time: Time = Seconds(60.0); ideal NO_TIME, ANY, Assumed, always;
-    /// From a VM being up until its SDK processes take work; set from four public word counts
-    harness_start_time: Time = Seconds(by(sdk, [185.0, 100.0, 100.0])); ideal NO_TIME, ANY, Assumed, always;
-    /// From the last bundle until a batch job is done; public job logs show 30 to 57 s
-    shutdown_time: Time = Seconds(45.0); ideal NO_TIME, ANY, Assumed, batch;
+// The numbers after `Assumed` or `Measured` are the constant's `Doubt`.
+model! { sdk, power;
+    /// The steps' real times over the stated ones. Its range closes once the scenario matches an observed run
+    cost_factor: Number = 1.0, FACTOR, Assumed(1.15), states_times;
+    /// CPU times on the job's machine family, over what CoreMark predicts from the one that they were measured on
+    family_factor: Number = 1.0, FACTOR, Assumed(1.25), |job| job.options.machine.speed != job.measured_speed;
+    /// Times on one day over the usual; a job that was run again cost 8 to 17% more
+    day_factor: Number = 1.0, FACTOR, Measured(1.15), always;
+    /// Time for which FlexRS holds a job before it starts, which may be up to 6 h
+    flexrs_wait: Time = NO_TIME, (0.0, 21_600.0), Assumed(600.0, 21_600.0), |job| job.options.flexrs;
+    /// Time that a Flex Template's launcher takes to build the job; two public jobs show 110 and 165 s
+    launcher_time: Time = Seconds(140.0); ideal NO_TIME, ANY, Measured(1.5), |job| job.options.flex_template;
+    /// From a job's start until its first VMs are up and billed; public job logs show 20 to 73 s
+    boot_time: Time = Seconds(55.0); ideal NO_TIME, ANY, Measured(1.4), always;
+    /// The share of that which a VM takes when it is added later; public traces show 22 to 43 s
+    added_boot_share: Number = 0.55; ideal 1.0, SHARE, Measured(1.8), always;
+    /// From a VM being up until its SDK processes take work. Two thirds of the default are CPU work, so it follows the machine
+    harness_start_time: Time = Seconds((by(sdk, [185.0, 95.0, 95.0]) * (1.0 + 2.0 / power) / 3.0).round()); ideal NO_TIME, ANY, Measured(1.4), always;
+    /// From the last bundle until a batch job is done; recent job logs show 32 to 57 s
+    shutdown_time: Time = Seconds(by(sdk, [43.0, 48.0, 48.0])); ideal NO_TIME, ANY, Measured(1.4), batch;
+    /// The share of that for which the VMs are still billed
+    shutdown_billed_share: Number = 0.4; ideal 1.0, SHARE, Measured(2.0), batch;
     /// From a kill for memory until the worker takes work again
-    restart_time: Time = Seconds(30.0); ideal NO_TIME, ANY, Assumed, always;
+    restart_time: Time = Seconds(30.0); ideal NO_TIME, ANY, Assumed(2.0), always;
     /// From a batch stage's inputs being complete until its first bundle
-    stage_start_time: Time = Seconds(1.0); ideal NO_TIME, ANY, Assumed, batch;
+    stage_start_time: Time = Seconds(1.0); ideal NO_TIME, ANY, Assumed(3.0), batch;
     /// Standard deviation of a worker's speed, as a share of the mean
-    worker_variation: Number = 0.05; ideal 0.0, (0.0, 0.5), Assumed, always;
+    worker_variation: Number = 0.05; ideal 0.0, (0.0, 0.5), Assumed(2.0), always;
     /// Most that a worker's speed differs from the mean, as a share of it
-    worker_variation_limit: Number = 0.75, (0.0, 0.95), Assumed, |job| job.model.worker_variation > 0.2;
+    worker_variation_limit: Number = 0.75, (0.0, 0.95), Assumed(1.2), |job| job.model.worker_variation > 0.2;
     /// Speed of a hyperthread whose sibling is idle, from CoreMark on N1
-    hyperthread_gain: Number = 1.5; ideal 1.0, (1.0, 2.0), Measured, always;
+    hyperthread_gain: Number = 1.5; ideal 1.0, (1.0, 2.0), Measured(1.1), always;
+    /// Share of a busy VM's speed that is lost each time that its vCPUs double beyond four
+    large_vm_loss: Number = 0.05; ideal 0.0, (0.0, 0.25), Assumed(2.5), |job| job.options.machine.vcpus > 4;
+    /// vCPUs that a VM's own processes keep busy, which the batch autoscaler sees
+    idle_vcpus: Number = 0.08; ideal 0.0, (0.0, 1e3), Assumed(1.5), |job| batch(job) && autoscales(job);
     /// Memory that the OS and Dataflow's own processes take on a VM; Google's stated ceiling
     os_memory: Size = Bytes::GIB, ANY, Documented, always;
+    /// Disk that the OS and the container images take, which `scratch` cannot have
+    os_disk: Size = Bytes::GIB * 10.0; ideal Bytes::ZERO, ANY, Assumed(1.8), |job| job.steps.iter().any(|step| step.scratch.0 > 0.0);
     /// Memory of an idle SDK process
-    process_memory: Size = Bytes::MB * by(sdk, [140.0, 200.0, 50.0]); ideal Bytes::ZERO, ANY, Assumed, always;
+    process_memory: Size = Bytes::MB * by(sdk, [140.0, 200.0, 50.0]); ideal Bytes::ZERO, ANY, Assumed(1.5), always;
     /// Stack and other memory of a busy harness thread, outside the heap; a JVM's stack may reach 1 MiB
-    thread_memory: Size = Bytes::MIB * by(sdk, [0.25, 0.5, 0.03125]); ideal Bytes::ZERO, ANY, Assumed, always;
+    thread_memory: Size = Bytes::MIB * by(sdk, [0.25, 0.5, 0.03125]); ideal Bytes::ZERO, ANY, Assumed(2.0), always;
     /// Most that a running bundle holds in read and output buffers
-    bundle_buffer: Size = Bytes::MIB * by(sdk, [26.0, 4.0, 8.0]); ideal Bytes::ZERO, ANY, Assumed, always;
+    bundle_buffer: Size = Bytes::MIB * by(sdk, [26.0, 4.0, 8.0]); ideal Bytes::ZERO, ANY, Assumed(2.0), always;
+    /// Memory that a file writer holds for its upload, from each SDK's source. Java holds 1 MiB in streaming
+    upload_buffer: Size = Bytes::MIB * by(sdk, [16.0, 64.0, 16.0]); ideal Bytes::ZERO, ANY, Documented, writes;
+    /// Most that a Parquet writer holds of a row group, from each SDK's source
+    row_group_size: Size = Bytes::MIB * by(sdk, [64.0, 128.0, 128.0]), ANY, Documented, writes;
     /// Memory of a decoded element beyond its encoded size
-    object_overhead: Size = Bytes(by(sdk, [75.0, 48.0, 24.0])); ideal Bytes::ZERO, ANY, Assumed, holds_elements;
+    object_overhead: Size = Bytes(by(sdk, [75.0, 48.0, 24.0])); ideal Bytes::ZERO, ANY, Assumed(2.0), holds_elements;
     /// CPU to pass one element through one fused step
-    element_cpu: Time = Seconds(by(sdk, [0.8e-6, 0.1e-6, 0.1e-6])); ideal NO_TIME, ANY, Assumed, always;
-    /// CPU to read, write or shuffle one element, before its bytes
-    io_element_cpu: Time = Seconds(by(sdk, [7e-6, 1e-6, 1e-6])); ideal NO_TIME, ANY, Assumed, always;
+    element_cpu: Time = Seconds(by(sdk, [0.8e-6, 0.1e-6, 0.1e-6])); ideal NO_TIME, ANY, Assumed(2.0), always;
+    /// CPU to read, write or shuffle one element, before its bytes; low enough for the fastest public jobs
+    io_element_cpu: Time = Seconds(by(sdk, [3.5e-6, 1e-6, 1e-6])); ideal NO_TIME, ANY, Assumed(2.5), always;
+    /// CPU to check one streamed or shuffled element against those already seen, which at-least-once mode leaves out
+    deduplication_cpu: Time = Seconds(1e-6); ideal NO_TIME, ANY, Assumed(3.0), |job| streaming(job) && !job.options.at_least_once;
     /// Bytes a second that one vCPU encodes or decodes
-    coder_speed: Speed = BytesPerSecond(500e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed, always;
+    coder_speed: Speed = BytesPerSecond(500e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(2.0), always;
+    /// Bytes a second that one vCPU takes from a stream with no partitions, such as Pub/Sub; from runs at two message sizes
+    pubsub_speed: Speed = BytesPerSecond(by(sdk, [14.5e6, 19e6, 19e6])); ideal BytesPerSecond::INFINITY, SPEED, Measured(1.5), |job| job.streams().any(|it| it.partitions.is_none());
+    /// The same from a stream with partitions, such as Kafka
+    kafka_speed: Speed = BytesPerSecond(80e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(2.0), |job| job.streams().any(|it| it.partitions.is_some());
     /// Bytes a second that one vCPU gets out of a compressed file
-    decompression_speed: Speed = BytesPerSecond(115e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed, compressed;
+    decompression_speed: Speed = BytesPerSecond(115e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(1.6), compressed;
     /// CPU to start and finish a bundle
-    bundle_cpu: Time = Seconds(by(sdk, [2e-3, 0.2e-3, 0.2e-3])); ideal NO_TIME, ANY, Assumed, always;
+    bundle_cpu: Time = Seconds(by(sdk, [2e-3, 0.2e-3, 0.2e-3])); ideal NO_TIME, ANY, Assumed(2.0), always;
     /// Time that a batch thread waits for the service between bundles, after a split too
-    bundle_delay: Time = Seconds(0.1); ideal NO_TIME, ANY, Assumed, batch;
-    /// Bytes a second that one thread reads from or writes to storage; the best fit to Google's rates for five connectors
-    storage_speed: Speed = BytesPerSecond(85e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed, always;
+    bundle_delay: Time = Seconds(0.1); ideal NO_TIME, ANY, Assumed(3.0), batch;
+    /// Bytes a second that one thread reads from storage; from Google's rate for Cloud Storage, its fastest connector
+    storage_speed: Speed = BytesPerSecond(270e6); ideal BytesPerSecond::INFINITY, SPEED, Measured(2.5), always;
+    /// How many times as long a write takes; from Google's rates for BigQuery's files and Bigtable
+    write_slowdown: Number = 4.5; ideal 1.0, FACTOR, Measured(1.5), writes;
+    /// Time of one request of a BigQuery sink that names no `service`; from a public job's rate on 50 keys
+    bigquery_request_time: Time = Seconds(0.05); ideal NO_TIME, ANY, Measured(2.0), bigquery;
+    /// Share of the rows that wait in state for a Storage Write batch; from the bytes billed to a public job
+    bigquery_buffered_share: Number = 0.55; ideal 0.0, SHARE, Measured(2.0), |job| streaming(job) && bigquery(job);
+    /// Bytes a second for which automatic sharding adds a shard
+    shard_speed: Speed = BytesPerSecond(2.5e6), SPEED, Assumed(3.0), |job| streaming(job) && bigquery(job);
     /// Bytes a second that one thread reads from or writes to a shuffle
-    shuffle_speed: Speed = BytesPerSecond(100e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed, shuffles;
+    shuffle_speed: Speed = BytesPerSecond(100e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(2.5), shuffles;
+    /// More CPU for each element that goes into a batch shuffle, and again for each that comes out; from a public job
+    shuffle_element_cpu: Time = Seconds(4e-6); ideal NO_TIME, ANY, Measured(4.0), |job| batch(job) && shuffles(job);
+    /// Bytes a second that one vCPU sorts, in a batch shuffle on the workers
+    sort_speed: Speed = BytesPerSecond(50e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(3.0), sorts;
+    /// Share of a VM's memory in which such a shuffle can be sorted without reading its disk
+    sort_memory_share: Number = 0.5; ideal 0.0, SHARE, Assumed(2.0), sorts;
+    /// Times that the rest is read or written on the way to being sorted
+    sort_passes: Number = 2.0; ideal 0.0, (0.0, 100.0), Assumed(1.6), sorts;
+    /// Bytes of it that one seek gets
+    seek_size: Size = Bytes::MIB / 8.0; ideal Bytes::INFINITY, SPEED, Assumed(2.5), sorts;
     /// Size of the first bundles read from a batch shuffle, as a multiple of what the SDK aims at in files
-    shuffle_split_size: Number = 1.0, (1e-3, 1e3), Assumed, |job| batch(job) && shuffles(job);
+    shuffle_split_size: Number = 1.0, (1e-3, 1e3), Assumed(2.0), |job| batch(job) && shuffles(job);
     /// Whether a VM's disk and network limit it
     bandwidth_limits: Switch = true; ideal false, SHARE, Documented, always;
     /// Time to fetch one key of a side input that is not in the cache
-    side_input_lookup_time: Time = Seconds(2e-3); ideal NO_TIME, ANY, Assumed, side_inputs;
+    side_input_lookup_time: Time = Seconds(2e-3); ideal NO_TIME, ANY, Assumed(3.0), side_inputs;
     /// Whether side inputs must fit in the SDK's cache to be held
     cache_limits: Switch = true; ideal false, SHARE, Documented, side_inputs;
     /// Share of the JVM's heap in use at which GC takes half the time; two public reports died at 89%
-    gc_thrashing_heap: Number = 0.89, (0.1, 0.99), Assumed, jvm;
+    gc_thrashing_heap: Number = 0.89, (0.1, 0.99), Assumed(1.5), jvm;
     /// GC's time for each second of work grows as the heap's live over free bytes, to this power
-    gc_exponent: Number = 2.0, (0.5, 8.0), Assumed, jvm;
+    gc_exponent: Number = 2.0, (0.5, 8.0), Assumed(1.4), jvm;
     /// Most of a JVM's time that goes to GC
-    gc_share_limit: Number = 0.99, (0.5, 0.99), Assumed, jvm;
+    gc_share_limit: Number = 0.99, (0.5, 0.99), Assumed(1.5), jvm;
     /// Whether GC slows a JVM that is short of thrashing
     gc_time: Switch = true; ideal false, SHARE, Assumed, jvm;
     /// Whether stragglers are split for idle threads
     dynamic_work_rebalancing: Switch = true, SHARE, Documented, batch;
     /// Time between progress reports, at which stragglers are split
-    progress_period: Time = Seconds(10.0), PERIOD, Assumed, batch;
+    progress_period: Time = Seconds(10.0), PERIOD, Assumed(1.5), batch;
     /// Least time that a split must save
-    min_split_gain: Time = Seconds(10.0), (0.1, 1e15), Assumed, batch;
+    min_split_gain: Time = Seconds(10.0), (0.1, 1e15), Assumed(2.0), batch;
     /// Time between the autoscaler's decisions
     autoscaling_period: Time = Seconds(30.0), PERIOD, Documented, autoscales;
-    /// A batch pool aims at its stages' work in worker-minutes, to this power
-    autoscaling_exponent: Number = 0.75, (0.1, 1.0), Assumed, |job| batch(job) && autoscales(job);
+    /// A batch pool aims at its stages' work in worker-minutes, to this power; from public pools of 2 to 500 workers
+    autoscaling_exponent: Number = 0.75, (0.1, 1.0), Measured, |job| batch(job) && autoscales(job);
+    /// A batch pool's aim is also multiplied by this
+    autoscaling_scale: Number = 0.45, (0.01, 100.0), Measured(1.4), |job| batch(job) && autoscales(job);
+    /// Time into a stage over which a batch pool climbs to that aim
+    autoscaling_ramp_time: Time = Seconds(300.0), (0.0, 86_400.0), Measured(1.6), |job| batch(job) && autoscales(job);
+    /// Mean time for which a batch pool keeps workers that it no longer needs; a public pool kept them 3 to 4 min
+    autoscaling_idle_time: Time = Seconds(210.0), PERIOD, Measured(1.4), |job| batch(job) && autoscales(job);
     /// How long a streaming job must be behind, busy or idle before its pool changes
-    autoscaling_patience: Time = Seconds(120.0), ANY, Assumed, |job| !batch(job) && autoscales(job);
-    /// The autoscaler skips a move, or an excess of CPU over its target, of less than this share
-    autoscaling_dead_band: Number = 0.1, (0.0, 0.9), Assumed, autoscales;
+    autoscaling_patience: Time = Seconds(120.0), ANY, Assumed(1.7), |job| !batch(job) && autoscales(job);
+    /// Time after any change for which a streaming pool does not shrink, and after shrinking does not grow
+    autoscaling_pause: Time = Seconds(510.0), ANY, Measured(1.3), |job| !batch(job) && autoscales(job);
+    /// Share of the way to its aim that a streaming pool shrinks in one step, as a power of their ratio
+    autoscaling_step_down: Number = 0.5, (0.05, 1.0), Measured(1.5), |job| !batch(job) && autoscales(job);
+    /// Most that a streaming pool grows in one step, as a factor; public traces show 2 to 4
+    autoscaling_step_up: Number = 4.0, (1.5, 1e6), Measured(1.5), |job| !batch(job) && autoscales(job);
+    /// A streaming pool aims this share under its target CPU, and skips a move or an excess of less
+    autoscaling_dead_band: Number = 0.1, (0.0, 0.9), Assumed(2.0), |job| !batch(job) && autoscales(job);
     /// Busy share of its threads past which a streaming pool does not shrink
-    autoscaling_thread_target: Number = 0.9, (0.1, 1.0), Assumed, |job| !batch(job) && autoscales(job);
+    autoscaling_thread_target: Number = 0.9, (0.1, 1.0), Assumed(2.0), |job| !batch(job) && autoscales(job);
     /// A streaming pool that is behind, with less than this share of its vCPUs and threads busy, is limited by keys
-    autoscaling_underuse: Number = 0.5, SHARE, Assumed, |job| !batch(job) && autoscales(job);
+    autoscaling_underuse: Number = 0.5, SHARE, Assumed(1.5), |job| !batch(job) && autoscales(job);
     /// Time between the checks of dynamic thread scaling
-    thread_scaling_period: Time = Seconds(60.0), PERIOD, Assumed, |job| job.options.thread_scaling;
+    thread_scaling_period: Time = Seconds(60.0), PERIOD, Assumed(2.0), |job| job.options.thread_scaling;
     /// Threads added or removed at a check, per vCPU; at least one
-    thread_scaling_step: Number = 0.25, SHARE, Assumed, |job| job.options.thread_scaling;
+    thread_scaling_step: Number = 0.25, SHARE, Assumed(2.0), |job| job.options.thread_scaling;
     /// Thread scaling waits until the shares of CPU and memory in use move less than this between checks
-    thread_scaling_settled: Number = 0.1, (0.001, 1.0), Assumed, |job| job.options.thread_scaling;
+    thread_scaling_settled: Number = 0.1, (0.001, 1.0), Assumed(2.0), |job| job.options.thread_scaling;
     /// Factor by which vertical autoscaling changes memory
-    vertical_scaling_step: Number = 1.5, (1.05, 10.0), Assumed, |job| job.options.vertical_scaling.is_some();
+    vertical_scaling_step: Number = 1.5, (1.05, 10.0), Assumed(1.3), |job| job.options.vertical_scaling.is_some();
     /// Share of memory in use above which a streaming worker gets more
-    vertical_scaling_up: Number = 0.9, SHARE, Assumed, |job| streaming(job) && job.options.vertical_scaling.is_some();
+    vertical_scaling_up: Number = 0.9, SHARE, Assumed(2.0), |job| streaming(job) && job.options.vertical_scaling.is_some();
     /// A streaming worker gets less memory if it would then use under this share
-    vertical_scaling_down: Number = 0.6, SHARE, Assumed, |job| streaming(job) && job.options.vertical_scaling.is_some();
+    vertical_scaling_down: Number = 0.6, SHARE, Assumed(1.5), |job| streaming(job) && job.options.vertical_scaling.is_some();
     /// Share of a spent quota window that must come back before callers may burst again
-    quota_refill: Number = 0.05, (0.001, 0.99), Assumed, |job| job.services.iter().any(|it| it.quota_window > NO_TIME);
+    quota_refill: Number = 0.05, (0.001, 0.99), Assumed(3.0), |job| job.services.iter().any(|it| it.quota_window > NO_TIME);
     /// Preemptions an hour of each preemptible FlexRS worker
-    preemption_rate: Number = 0.0, (0.0, 60.0), Assumed, |job| job.options.flexrs;
+    preemption_rate: Number = 0.0, (0.0, 60.0), Assumed(0.01, 0.5), |job| job.options.flexrs;
     /// Time over which a streaming stage gathers elements into a bundle
-    fetch_period: Time = Seconds(0.1); ideal NO_TIME, ANY, Assumed, streaming;
+    fetch_period: Time = Seconds(0.1); ideal NO_TIME, ANY, Assumed(2.0), streaming;
     /// Bundles gathered at once for each vCPU, in a streaming stage with no keys
-    fetches_per_vcpu: Number = 1.0, (0.01, 1e3), Assumed, streaming;
+    fetches_per_vcpu: Number = 1.0, (0.01, 1e3), Assumed(2.0), streaming;
     /// Time to commit a streaming bundle to Streaming Engine, during which its key is held and its thread is free
-    commit_time: Time = Seconds(0.05); ideal NO_TIME, ANY, Assumed, |job| streaming(job) && job.options.service_shuffle;
+    commit_time: Time = Seconds(0.05); ideal NO_TIME, ANY, Assumed(2.0), |job| streaming(job) && job.options.service_shuffle;
     /// The same without Streaming Engine, where state is on the workers' disks
-    local_commit_time: Time = Seconds(0.02); ideal NO_TIME, ANY, Assumed, |job| streaming(job) && !job.options.service_shuffle;
+    local_commit_time: Time = Seconds(0.02); ideal NO_TIME, ANY, Assumed(2.0), |job| streaming(job) && !job.options.service_shuffle;
     /// Memory for state and shuffle on a streaming worker without Streaming Engine
-    local_state_memory: Size = Bytes::GIB; ideal Bytes::ZERO, ANY, Assumed, |job| streaming(job) && !job.options.service_shuffle;
+    local_state_memory: Size = Bytes::GIB; ideal Bytes::ZERO, ANY, Assumed(1.7), |job| streaming(job) && !job.options.service_shuffle;
     /// Time that a thread is blocked to read a key's state that is not in the cache, before its bytes
-    state_read_time: Time = Seconds(5e-3); ideal NO_TIME, ANY, Assumed, |job| streaming(job) && stateful(job);
+    state_read_time: Time = Seconds(5e-3); ideal NO_TIME, ANY, Assumed(3.0), |job| streaming(job) && stateful(job);
     /// Memory of an entry in the state cache beyond its size, from Java's streaming worker
-    state_entry_overhead: Size = Bytes(200.0); ideal Bytes::ZERO, ANY, Assumed, |job| streaming(job) && stateful(job);
+    state_entry_overhead: Size = Bytes(200.0); ideal Bytes::ZERO, ANY, Assumed(1.5), |job| streaming(job) && stateful(job);
     /// Most elements in a streaming bundle; Java's limit for a source, taken for every stage and SDK
-    max_bundle_elements: Number = 10_000.0, (1.0, 1e9), Assumed, streaming;
+    max_bundle_elements: Number = 10_000.0, (1.0, 1e9), Assumed(2.0), streaming;
     /// Most input in a streaming bundle; likewise
-    max_bundle_size: Size = Bytes::MB * 10.0, (1.0, 1e15), Assumed, streaming;
+    max_bundle_size: Size = Bytes::MB * 10.0, (1.0, 1e15), Assumed(2.0), streaming;
     /// Longest that a streaming bundle of several elements is meant to run; likewise
-    max_bundle_time: Time = Seconds(10.0), PERIOD, Assumed, streaming;
+    max_bundle_time: Time = Seconds(10.0), PERIOD, Assumed(2.0), streaming;
     /// Input that may wait for a streaming stage before it pushes back, as the time that the pool takes to clear it
-    queue_time: Time = Seconds(10.0), PERIOD, Assumed, |job| streaming(job) && shuffles(job);
+    queue_time: Time = Seconds(10.0), PERIOD, Assumed(2.0), |job| streaming(job) && shuffles(job);
     /// A streaming stage takes no more input once this many times as much is waiting
-    queue_limit: Number = 2.0, (2.0, 100.0), Assumed, |job| streaming(job) && shuffles(job);
+    queue_limit: Number = 2.0, (2.0, 100.0), Assumed(1.5), |job| streaming(job) && shuffles(job);
     /// No streaming bundle takes more than one part in this many of what may wait for its stage
-    bundles_in_queue: Number = 4.0, (1.0, 1e3), Assumed, |job| streaming(job) && shuffles(job);
+    bundles_in_queue: Number = 4.0, (1.0, 1e3), Assumed(2.0), |job| streaming(job) && shuffles(job);
     /// Fetch periods after which a streaming bundle starts with what there is
-    fetch_patience: Number = 2.0, (1.0, 1e3), Assumed, streaming;
+    fetch_patience: Number = 2.0, (1.0, 1e3), Assumed(1.5), streaming;
     /// Windows and triggers that fire more often than this are taken to fire all the time
-    shortest_window: Time = Seconds(5.0), PERIOD, Assumed, |job| streaming(job) && shuffles(job);
+    shortest_window: Time = Seconds(5.0), PERIOD, Assumed(1.2), |job| streaming(job) && shuffles(job);
     /// Age of its oldest waiting element above which a streaming job is behind, as for Dataflow's autoscaler
     behind_after: Time = Seconds(15.0), PERIOD, Documented, streaming;
     /// A failing job that processes under this share of its traffic has stalled
-    stalled_below: Number = 0.01, SHARE, Assumed, streaming;
+    stalled_below: Number = 0.01, SHARE, Assumed(2.0), streaming;
     /// Time for which a failed streaming bundle holds its thread and key before it is tried again; Java's default
     retry_delay: Time = Seconds(10.0); ideal Seconds(1.0), PERIOD, Documented, streaming;
     /// Whether each streaming bundle is an event of its own: slow, and the check on the fast way
     exact: Switch = false, SHARE, Documented, streaming;
+}
+
+impl Model {
+    /// From asking for one more VM until it takes work, apart from any downloads.
+    pub fn added_start_up(&self) -> Seconds {
+        self.boot_time * self.added_boot_share + self.harness_start_time
+    }
 }
 
 fn by(sdk: Sdk, python_java_go: [f64; 3]) -> f64 {
@@ -236,6 +287,24 @@ fn batch(job: &Job) -> bool {
 
 fn autoscales(job: &Job) -> bool {
     job.options.autoscaling.is_some()
+}
+
+fn states_times(job: &Job) -> bool {
+    let any =
+        |step: &crate::Step| step.cpu.mean + step.wait.mean > NO_TIME || step.batch.is_some() || step.call.is_some();
+    job.steps.iter().any(any)
+}
+
+fn writes(job: &Job) -> bool {
+    side_inputs(job) || job.steps.iter().any(|step| matches!(step.kind, Kind::Write { .. }))
+}
+
+fn bigquery(job: &Job) -> bool {
+    job.steps.iter().any(|step| matches!(step.sink, Sink::BigQuery { .. }))
+}
+
+fn sorts(job: &Job) -> bool {
+    job.sorts_on_workers() && shuffles(job)
 }
 
 fn jvm(job: &Job) -> bool {
@@ -261,45 +330,14 @@ fn shuffles(job: &Job) -> bool {
             Kind::Read(_) | Kind::Stream(_) | Kind::Map { keys: None } | Kind::Flatten | Kind::Write { shards: None }
         )
     };
-    side_inputs(job) || job.steps.iter().any(|step| step.reshuffle_after || step.sdk.is_some() || !fuses(&step.kind))
+    side_inputs(job)
+        || bigquery(job)
+        || job.steps.iter().any(|step| step.reshuffle_after || step.sdk.is_some() || !fuses(&step.kind))
 }
 
 fn holds_elements(job: &Job) -> bool {
     let holds = |kind: &Kind| {
         matches!(kind, Kind::GroupByKey { collects: true, .. } | Kind::Combine { .. } | Kind::GroupIntoBatches { .. })
     };
-    side_inputs(job) || job.steps.iter().any(|step| holds(&step.kind))
-}
-
-impl Job {
-    /// The assumed constants that bear on this job. One that differs from the default was stated, so is not among them.
-    pub fn assumed_constants(&self) -> impl Iterator<Item = &'static Constant> {
-        let default = Model::new(self.sdk);
-        Model::CONSTANTS.iter().filter(move |constant| {
-            constant.provenance == Provenance::Assumed
-                && (constant.get)(&self.model) == (constant.get)(&default)
-                && (constant.applies)(self)
-        })
-    }
-
-    pub(crate) fn assumptions(&self) -> Vec<Assumption> {
-        let describe = |constant: &Constant| Assumption {
-            path: format!("model.{}", constant.name),
-            value: (constant.get)(&self.model).to_string(),
-            meaning: constant.meaning.into(),
-        };
-        self.assumed_constants().map(describe).collect()
-    }
-}
-
-impl fmt::Display for Quantity {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Time(value) => value.fmt(f),
-            Self::Size(value) => value.fmt(f),
-            Self::Speed(value) => value.fmt(f),
-            Self::Number(value) => value.fmt(f),
-            Self::Switch(value) => value.fmt(f),
-        }
-    }
+    side_inputs(job) || job.steps.iter().any(|step| holds(&step.kind) || step.inputs.len() > 1)
 }

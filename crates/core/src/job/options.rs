@@ -23,6 +23,10 @@ pub struct Options {
     /// Whether steps' resource hints get pools of their own (right fitting).
     pub right_fitting: bool,
     pub flexrs: bool,
+    /// Whether a launcher VM must build the job first.
+    pub flex_template: bool,
+    /// `streaming_mode_at_least_once`.
+    pub at_least_once: bool,
     /// Each process's state and side-input cache, where an option sets it.
     pub cache: Option<CacheSize>,
     /// Java's legacy streaming worker keeps state in a cache apart, and `cache` is then for side inputs alone.
@@ -61,6 +65,8 @@ pub struct Disk {
     pub size: Bytes,
     /// What one VM gets from one such disk.
     pub throughput: BytesPerSecond,
+    /// One over its random reads a second.
+    pub seek_time: Seconds,
     /// Streaming without Streaming Engine: the disks that the job holds whatever the pool's size, shared evenly.
     /// Otherwise none, and each worker has one.
     pub count: Option<u32>,
@@ -106,6 +112,8 @@ impl Options {
             vertical_scaling: None,
             right_fitting: false,
             flexrs: false,
+            flex_template: false,
+            at_least_once: false,
             cache: None,
             legacy_state_cache: None,
             max_heap: None,
@@ -127,6 +135,13 @@ impl Options {
             (true, _) if self.runner_v2 => 500,
             (true, _) => 300,
         }
+    }
+}
+
+impl Disk {
+    /// What a worker's own files go on.
+    pub(crate) fn local_size(&self) -> Bytes {
+        if self.boot_size > Bytes::ZERO { self.boot_size } else { self.size }
     }
 }
 

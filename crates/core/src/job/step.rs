@@ -38,6 +38,41 @@ pub struct Step {
     pub triggering: Triggering,
     /// For a map with keys, on a stream.
     pub state: Option<State>,
+    /// For a write.
+    pub sink: Sink,
+    /// Local disk held while a bundle runs.
+    pub scratch: Bytes,
+}
+
+/// What a write goes to.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sink {
+    /// Text files, or the step's service if it calls one.
+    #[default]
+    Plain,
+    Files(FileFormat),
+    /// In streaming, the write's `shards` are its streams or keys, and `sharded` leaves those to the runner. A batch
+    /// goes on after `max_buffering`.
+    BigQuery {
+        method: BigQueryMethod,
+        sharded: bool,
+        max_buffering: Option<Seconds>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileFormat {
+    Text,
+    Avro,
+    Parquet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BigQueryMethod {
+    StorageWrite,
+    StorageWriteAtLeastOnce,
+    StreamingInserts,
+    FileLoads,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +83,7 @@ pub enum Kind {
     Map {
         keys: Option<Keys>,
     },
-    /// `salt` is 1 for none.
+    /// `salt` is 1 for none. Python's `CoGroupByKey` is a join that `collects`.
     GroupByKey {
         keys: Keys,
         collects: bool,
@@ -270,6 +305,8 @@ impl Step {
             hints: ResourceHints::default(),
             triggering: Triggering::default(),
             state: None,
+            sink: Sink::Plain,
+            scratch: Bytes::ZERO,
         }
     }
 }

@@ -11,7 +11,6 @@ use super::state;
 use super::task::{Action, Amount, Channel, Flow, Task};
 use crate::ids::{Id, PoolId, StageId};
 use crate::random::Seed;
-use crate::units::Work;
 use crate::{Bytes, Job, Kind, Late, LoadedFiles, Mode, Origin, Refusal, Seconds, Step};
 
 const MOST_ELEMENTS: f64 = 1e20;
@@ -34,12 +33,30 @@ pub(super) struct Fuser<'a> {
     pub job: &'a Job,
     pub stages: Vec<Stage>,
     pub outputs: Vec<Collection>,
+    /// By stage: its workers' memory, where that is not the job's own machine's.
+    memories: &'a [Bytes],
     /// The step being placed.
     pub step: usize,
 }
 
+impl Collection {
+    pub(super) fn times(&self, factor: f64) -> Self {
+        Self { parts: self.parts.iter().map(|&(stage, flow)| (stage, flow.times(factor))).collect(), ..self.clone() }
+    }
+}
+
 pub(super) fn fuse(job: &Job) -> Result<Pipeline, Refusal> {
-    let mut fuser = Fuser { job, stages: Vec::new(), outputs: Vec::new(), step: 0 };
+    let pipeline = fuse_for(job, &[])?;
+    if pipeline.pools.iter().all(|hints| hints.min_ram <= job.options.machine.memory) {
+        return Ok(pipeline);
+    }
+    // A cache's size follows its worker's memory, and that follows the hints of steps that are placed later.
+    let memory = |stage: &Stage| job.options.machine.memory.max(pipeline.pools[stage.pool].min_ram);
+    fuse_for(job, &pipeline.stages.iter().map(memory).collect::<Vec<_>>())
+}
+
+fn fuse_for(job: &Job, memories: &[Bytes]) -> Result<Pipeline, Refusal> {
+    let mut fuser = Fuser { job, stages: Vec::new(), outputs: Vec::new(), memories, step: 0 };
     let mut volumes = Vec::new();
     let mut is_read = vec![false; job.steps.len()];
     for step in &job.steps {
@@ -48,8 +65,7 @@ pub(super) fn fuse(job: &Job) -> Result<Pipeline, Refusal> {
     for (index, step) in job.steps.iter().enumerate() {
         fuser.step = index;
         let input = fuser.flatten(step.inputs.iter().map(|&from| (from, 1.0)));
-        let mut output = fuser.place(step, &input)?;
-        output.parts.iter_mut().for_each(|(_, flow)| *flow = flow.times(step.fanout));
+        let mut output = fuser.place(step, &input)?.times(step.fanout);
         output.size = step.element_size.unwrap_or(output.size);
         let elements = fuser.count(&output);
         if elements > MOST_ELEMENTS {
@@ -103,7 +119,8 @@ impl Fuser<'_> {
                 };
                 let stage = self.open(Origin::Stream, false, stream.traffic.mean(Seconds::ZERO, duration), size);
                 self.stages[stage].keys = stream.partitions.map(|count| KeySpread::even(count.into()));
-                self.add(stage, Flow::PER_VALUE, Action::Transfer { channel: Channel::ReadStream, size });
+                let channel = Channel::ReadStream { partitioned: stream.partitions.is_some() };
+                self.add(stage, Flow::PER_VALUE, Action::Transfer { channel, size });
                 Collection { late: stream.late.into_iter().collect(), ..head(stage, duration) }
             }
             Kind::GroupByKey { .. } | Kind::Combine { .. } | Kind::GroupIntoBatches { .. } => {
@@ -114,16 +131,11 @@ impl Fuser<'_> {
                 self.keep_state(step, &keyed);
                 keyed
             }
-            Kind::Write { shards: Some(shards) } => {
-                self.shuffle(input, Origin::Shards, Some(KeySpread::even((*shards).into())))
-            }
+            Kind::Write { shards } => return self.write(step, input, *shards),
             Kind::Reshuffle => self.shuffle(input, Origin::Reshuffle, None),
-            Kind::Map { .. } | Kind::Flatten | Kind::Write { .. } => self.fusable(input),
+            Kind::Map { .. } | Kind::Flatten => self.fusable(input),
         };
         self.process(&placed)?;
-        if matches!(step.kind, Kind::Write { .. }) && step.call.is_none() {
-            self.add_to_all(&placed, Action::Transfer { channel: Channel::WriteFiles, size: placed.size });
-        }
         Ok(placed)
     }
 
@@ -162,13 +174,16 @@ impl Fuser<'_> {
         if let Some(LoadedFiles::Fuse { read }) = step.loads {
             resident.process_setup += read / job.model.storage_speed;
         }
-        if !step.side_inputs.is_empty() {
-            let sides = self.write_side_inputs(step, input)?;
-            let rereads = side_input::place(&sides, job.sdk_of(step), job, &mut resident);
-            self.add_to_all(input, rereads);
-        }
-        if resident != (Resident { step: self.step, ..Resident::default() }) {
-            input.parts.iter().for_each(|&(stage, _)| self.stages[stage].residents.push(resident));
+        let sides = self.write_side_inputs(step, input)?;
+        for &(stage, flow) in &input.parts {
+            let mut resident = resident;
+            if !sides.is_empty() {
+                let memory = self.memories.get(stage.index()).copied().unwrap_or(job.options.machine.memory);
+                self.add(stage, flow, side_input::place(&sides, job.sdk_of(step), memory, job, &mut resident));
+            }
+            if resident != (Resident { step: self.step, ..Resident::default() }) {
+                self.stages[stage].residents.push(resident);
+            }
         }
         self.scatter_slow_elements(step, input)
     }
@@ -212,7 +227,7 @@ impl Fuser<'_> {
                 let stage = &mut self.stages[stage];
                 let here = flow.of(stage.input);
                 if at < here {
-                    stage.slow.push((at / here, Work::lasting(slow * self.job.measured_speed)));
+                    stage.slow.push((at / here, self.job.stated_work(slow)));
                     break;
                 }
                 at -= here;

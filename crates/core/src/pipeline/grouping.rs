@@ -5,7 +5,10 @@ use super::keys::{KeySpread, chance_seen};
 use super::task::{Action, Flow, accumulators, table_capacity};
 use super::windows::{Windowing, sessions};
 use crate::units::Rate;
-use crate::{Bytes, Cost, Emits, Kind, Origin, Refusal, Seconds, Step, Trigger, Window};
+use crate::{Bytes, Cost, Emits, Kind, Origin, Refusal, Sdk, Seconds, Step, Trigger, Window};
+
+/// The values of a key that Java's `CoGbkResult` keeps in memory.
+const JAVA_JOIN_VALUES: f64 = 10_000.0;
 
 impl Fuser<'_> {
     pub(super) fn group(&mut self, step: &Step, input: &Collection) -> Result<Collection, Refusal> {
@@ -21,11 +24,12 @@ impl Fuser<'_> {
                 let grouped = self.shuffle(&windowed(&sent, window), Origin::Keys, Some(keys.divided(salt)));
                 let grouped = self.await_window(grouped, window, None);
                 self.process(&grouped)?;
-                if collects {
-                    self.add_to_all(&grouped, Action::Collect { size: grouped.size, most: f64::INFINITY });
+                if collects || step.inputs.len() > 1 && self.job.sdk_of(step) == Sdk::Java {
+                    let most = if collects { f64::INFINITY } else { JAVA_JOIN_VALUES };
+                    self.add_to_all(&grouped, Action::Collect { size: grouped.size, most });
                 }
                 Ok(match emits {
-                    Emits::Values => scaled(&grouped, original),
+                    Emits::Values => grouped.times(original),
                     Emits::Keys => self.merge_parts(&grouped, &keys, salt, step.cpu),
                 })
             }
@@ -76,7 +80,7 @@ impl Fuser<'_> {
                 self.stages[grouped.parts[0].0].filling = Seconds(filling);
                 self.process(&grouped)?;
                 self.add_to_all(&grouped, Action::Collect { size: grouped.size, most: batch_size });
-                Ok(Collection { size: grouped.size * rows, rows: grouped.rows * rows, ..scaled(&grouped, 1.0 / rows) })
+                Ok(Collection { size: grouped.size * rows, rows: grouped.rows * rows, ..grouped.times(1.0 / rows) })
             }
             _ => unreachable!("only groupings are expanded"),
         }
@@ -124,7 +128,7 @@ impl Fuser<'_> {
         let whole = keys.present(values) / keys.divided(parts).present(values).max(f64::MIN_POSITIVE);
         let merged = self.shuffle(&per_key(grouped), Origin::Keys, Some(spread));
         self.add_to_all(&merged, Action::Merge(merge));
-        scaled(&merged, whole)
+        merged.times(whole)
     }
 
     /// In a bounded input, each window of a key is a group of its own.
@@ -160,15 +164,8 @@ impl Fuser<'_> {
     }
 }
 
-fn scaled(collection: &Collection, factor: f64) -> Collection {
-    Collection {
-        parts: collection.parts.iter().map(|&(stage, flow)| (stage, flow.times(factor))).collect(),
-        ..collection.clone()
-    }
-}
-
 fn windowed(input: &Collection, window: Option<Window>) -> Collection {
-    scaled(input, window.map_or(1.0, Window::overlap))
+    input.times(window.map_or(1.0, Window::overlap))
 }
 
 fn per_key(grouped: &Collection) -> Collection {

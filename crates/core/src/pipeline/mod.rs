@@ -5,6 +5,8 @@ mod fusion;
 mod grouping;
 mod keys;
 mod side_input;
+mod sink;
+mod size_limits;
 mod splitting;
 mod stage;
 mod state;

@@ -44,16 +44,12 @@ pub(super) fn cache_size(job: &Job, sdk: Sdk, memory: Bytes) -> Bytes {
     }
 }
 
-/// Adds what a step keeps of its side inputs to `resident`, and returns the work of reading the rest.
-pub(crate) fn place(sides: &[SideData], sdk: Sdk, job: &Job, resident: &mut Resident) -> Action {
+/// Adds what a step keeps of its side inputs on a VM of this `memory` to `resident`, and returns the work of reading the rest.
+pub(crate) fn place(sides: &[SideData], sdk: Sdk, memory: Bytes, job: &Job, resident: &mut Resident) -> Action {
     let total: Bytes = sides.iter().map(|side| side.decoded(job)).sum();
     // Without Streaming Engine a streaming worker holds every side input whole.
     let whole = job.is_streaming() && !job.options.service_shuffle;
-    let cached = if whole || total == Bytes::ZERO {
-        1.0
-    } else {
-        (cache_size(job, sdk, job.options.machine.memory) / total).min(1.0)
-    };
+    let cached = if whole || total == Bytes::ZERO { 1.0 } else { (cache_size(job, sdk, memory) / total).min(1.0) };
     let (mut bytes_per_bundle, mut held, mut lookups_per_element) = (Bytes::ZERO, Bytes::ZERO, 0.0);
     for side in sides {
         let load_time = side.encoded() / job.model.storage_speed + side.encoded() / job.model.coder_speed;

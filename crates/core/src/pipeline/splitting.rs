@@ -1,8 +1,6 @@
 //! The first split of a bounded input into bundles, with the sizes that each SDK's bounded source aims at. Dataflow
 //! does not publish how it splits a shuffle; `shuffle_split_size` times the same sizes is assumed. The pool's size plays no part.
 
-use rand::seq::SliceRandom;
-
 use super::keys::KeySpread;
 use super::task::Amount;
 use crate::random::Seed;
@@ -89,16 +87,18 @@ pub(crate) fn split_elements(values: f64, target: f64) -> Vec<Pieces> {
 /// Light keys share a piece and a heavy key gets its own, in an order that stands for the hash of the keys.
 pub(crate) fn split_keys(keys: &KeySpread, values: f64, target: f64, seed: Seed) -> Vec<Pieces> {
     let mut lots = Vec::new();
-    for group in keys.groups() {
+    for (nth, group) in (0..).zip(keys.groups()) {
         let held = group.count * group.share * values;
         let present = group.count.min(held);
+        // A group's places do not depend on the others', so that a little more data leaves a hot key where it was.
+        let mut places = (0..).map(|lot| seed.nth(nth).nth(lot).uniform());
         for run in deal(held, present, present, (held / target).round()) {
             let counts = deal(run.count, 0.0, run.count, LOTS).flat_map(|lot| vec![lot.units; lot.count as usize]);
-            lots.extend(counts.map(|count| Pieces { count, ..run }));
+            lots.extend(counts.map(|count| Pieces { count, ..run }).zip(&mut places));
         }
     }
-    lots.shuffle(&mut seed.rng());
-    lots
+    lots.sort_by(|a, b| a.1.total_cmp(&b.1));
+    lots.into_iter().map(|(lot, _)| lot).collect()
 }
 
 #[cfg(test)]

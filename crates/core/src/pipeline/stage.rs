@@ -130,6 +130,11 @@ impl Stage {
         self.steps().into_iter().any(calls)
     }
 
+    /// The bytes that it reads from a shuffle.
+    pub(crate) fn shuffled_input(&self) -> Bytes {
+        if self.is_read() { Bytes::ZERO } else { self.element_size * self.input.values }
+    }
+
     pub(crate) fn is_read(&self) -> bool {
         matches!(self.origin, Origin::SplittableRead | Origin::UnsplittableRead | Origin::Stream)
     }
@@ -143,6 +148,11 @@ impl Stage {
         };
         let weights = self.demand_by_step(self.input, job).map(|(step, demand)| (step, weight(&demand)));
         weights.filter(|&(_, weight)| weight > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(step, _)| &job.steps[step])
+    }
+
+    /// The local disk that one running bundle holds.
+    pub(crate) fn scratch(&self, job: &Job) -> Bytes {
+        self.steps().into_iter().map(|step| job.steps[step].scratch).sum()
     }
 
     /// The time to make one more instance.

@@ -3,7 +3,7 @@
 use super::demand::{Calls, Demand, Resource};
 use super::keys::KeySpread;
 use crate::units::Work;
-use crate::{Bytes, Cost, Job, Sdk, Seconds};
+use crate::{Bytes, Call, Cost, Job, Kind, Sdk, Seconds, Sink};
 
 /// A quantity of a stage's input.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -42,6 +42,17 @@ pub(crate) enum Action {
         keys: KeySpread,
         size: Bytes,
     },
+    /// A writer's buffer, which holds what the bundle has written, up to `most`.
+    Buffer {
+        size: Bytes,
+        most: Bytes,
+    },
+    /// A sink's requests, each of up to so many `rows` and so many `at_once`.
+    Requests {
+        size: Bytes,
+        rows: f64,
+        at_once: f64,
+    },
     /// Holding one key's values, or `most` of them.
     Collect {
         size: Bytes,
@@ -64,7 +75,7 @@ pub(crate) enum Action {
 pub(crate) enum Channel {
     ReadFiles { compressed: bool },
     WriteFiles,
-    ReadStream,
+    ReadStream { partitioned: bool },
     ReadShuffle,
     WriteShuffle,
 }
@@ -126,6 +137,8 @@ impl Task {
                 bill.total.held += decoded(*size) * written.min(table_capacity(sdk));
                 bill.transfer(Channel::WriteShuffle, written, *size * written);
             }
+            Action::Buffer { size, most } => bill.total.held += most.min(*size * elements),
+            Action::Requests { size, rows, at_once } => bill.requests(self.step, elements, *size, *rows, *at_once),
             Action::Collect { size, most } => {
                 bill.total.held += decoded(*size) * (elements / bundle.keys.max(1.0)).min(*most);
             }
@@ -151,15 +164,16 @@ pub(crate) struct Charge<'a> {
 impl Charge<'_> {
     /// CPU that the SDK itself spends, which in Python holds the lock.
     pub(crate) fn sdk_cpu(&mut self, time: Seconds) {
-        self.total.cpu += Work::lasting(time);
+        let work = self.job.cpu_work(time);
+        self.total.cpu += work;
         if self.sdk == Sdk::Python {
-            self.total.visit(Resource::Interpreter, Work::lasting(time));
+            self.total.visit(Resource::Interpreter, work);
         }
     }
 
     fn user_cpu(&mut self, index: usize, cost: Cost, times: f64) {
         let step = &self.job.steps[index];
-        let cost = Cost { mean: cost.mean * self.job.measured_speed, ..cost };
+        let cost = Cost { mean: self.job.stated_work(cost.mean).at_pace(1.0), ..cost };
         let work = self.stated(cost, times);
         self.total.cpu += work;
         self.total.cpu_variance += variance(cost) * times;
@@ -178,50 +192,96 @@ impl Charge<'_> {
 
     fn process(&mut self, index: usize, elements: f64, size: Bytes, rows: f64) {
         let step = &self.job.steps[index];
-        // A batch never outlives its bundle, so the last one may be short.
         let batch_size = step.batch.map_or(1.0, |batch| batch.size);
-        let batches = (elements / batch_size - 1e-9).ceil().min(elements).max(0.0);
+        let batches = batches(elements, batch_size);
         self.sdk_cpu(self.job.model.element_cpu * elements);
         self.user_cpu(index, step.cpu, elements);
         if let Some(batch) = step.batch {
             self.user_cpu(index, batch.cpu.into(), batches);
         }
-        self.stated(step.wait, elements);
+        let wait = Cost { mean: self.job.stated_wait(step.wait.mean), ..step.wait };
+        self.stated(wait, elements);
         let total = &mut *self.total;
-        total.wait += step.wait.mean * elements + step.bundle_time;
-        total.wait_variance += variance(step.wait) * elements;
+        total.wait += wait.mean * elements + step.bundle_time;
+        total.wait_variance += variance(wait) * elements;
         total.held += step.memory.per_bundle + step.memory.per_batched * (batch_size.min(elements.ceil()) * rows);
         total.grows += step.memory.per_output * (elements * step.fanout);
         total.hazard -= (-step.failure_rate.min(1.0 - 1e-15)).ln_1p() * elements;
-        if let Some(call) = step.call {
-            let service = &self.job.services[call.service];
-            let open = service.latency * batches + service.latency_per_element * (elements * rows);
-            // A bundle cannot keep more calls open than it makes.
-            let in_flight = call.in_flight.min(batches * call.share).max(1.0);
-            let (waits, bytes) = (batches / in_flight, size * elements);
-            total.wait += open * (call.share / in_flight);
-            total.egress += bytes * call.share;
-            let calls = Calls { service: call.service, calls: batches, waits, elements: elements * rows, bytes, open };
-            total.add_calls(&calls, call.share);
+        // A BigQuery sink calls for its own requests.
+        if let Some(call) =
+            step.call.filter(|_| !matches!((&step.kind, step.sink), (Kind::Write { .. }, Sink::BigQuery { .. })))
+        {
+            // What a ParDo puts out beyond its input has come from the service.
+            let output = step.element_size.unwrap_or(size) * step.fanout;
+            let fetched = if matches!(step.kind, Kind::Map { .. }) { output.max(size) - size } else { Bytes::ZERO };
+            self.total.egress += size * (elements * call.share);
+            self.call(call, batches, elements * rows, (size + fetched) * elements);
+        }
+    }
+
+    fn call(&mut self, call: Call, calls: f64, elements: f64, bytes: Bytes) {
+        let (service, total) = (&self.job.services[call.service], &mut *self.total);
+        let latency = Cost { mean: self.job.stated_wait(service.latency), cv: Some(service.latency_cv) };
+        let open = latency.mean * calls + self.job.stated_wait(service.latency_per_element) * elements;
+        // A bundle cannot keep more calls open than it makes.
+        let in_flight = call.in_flight.min(calls * call.share).max(1.0);
+        total.wait += open * (call.share / in_flight);
+        total.wait_variance += variance(latency) * calls * call.share / (in_flight * in_flight);
+        total.add_calls(
+            &Calls { service: call.service, calls, waits: calls / in_flight, elements, bytes, open },
+            call.share,
+        );
+    }
+
+    fn requests(&mut self, index: usize, elements: f64, size: Bytes, rows: f64, at_once: f64) {
+        let (model, step) = (&self.job.model, &self.job.steps[index]);
+        let requests = batches(elements, step.batch.map_or(rows, |batch| batch.size));
+        self.sdk_cpu(model.io_element_cpu * elements + size * elements / model.coder_speed);
+        self.total.egress += size * elements;
+        match step.call {
+            Some(call) => {
+                self.call(Call { in_flight: call.in_flight.max(at_once), ..call }, requests, elements, size * elements)
+            }
+            None => self.total.wait += model.bigquery_request_time * (requests / at_once.min(requests).max(1.0)),
         }
     }
 
     fn transfer(&mut self, channel: Channel, elements: f64, bytes: Bytes) {
-        let model = &self.job.model;
+        let (job, model) = (self.job, &self.job.model);
         self.sdk_cpu(model.io_element_cpu * elements + bytes / model.coder_speed);
+        let checking =
+            if job.is_streaming() && !job.options.at_least_once { model.deduplication_cpu } else { Seconds::ZERO };
+        let shuffling = if job.is_streaming() { Seconds::ZERO } else { model.shuffle_element_cpu };
+        // The wait, and the CPU outside the SDK's own code.
+        let (wait, cpu) = match channel {
+            Channel::ReadFiles { compressed: false } => (bytes / model.storage_speed, Seconds::ZERO),
+            Channel::ReadFiles { compressed: true } => (bytes / model.storage_speed, bytes / model.decompression_speed),
+            Channel::WriteFiles => (bytes / model.storage_speed * model.write_slowdown, Seconds::ZERO),
+            Channel::ReadStream { partitioned } => {
+                let speed = if partitioned { model.kafka_speed } else { model.pubsub_speed };
+                (bytes / model.storage_speed, bytes / speed + checking * elements)
+            }
+            Channel::ReadShuffle => {
+                let sorting = if job.sorts_on_workers() { bytes / model.sort_speed } else { Seconds::ZERO };
+                (bytes / model.shuffle_speed, (checking + shuffling) * elements + sorting)
+            }
+            Channel::WriteShuffle => (bytes / model.shuffle_speed, shuffling * elements),
+        };
         let total = &mut *self.total;
-        let shuffles = matches!(channel, Channel::ReadShuffle | Channel::WriteShuffle);
-        total.wait += bytes / if shuffles { model.shuffle_speed } else { model.storage_speed };
-        if channel == (Channel::ReadFiles { compressed: true }) {
-            total.cpu += Work::lasting(bytes / model.decompression_speed);
-        }
+        total.wait += wait;
+        total.cpu += job.cpu_work(cpu);
         if matches!(channel, Channel::WriteFiles | Channel::WriteShuffle) {
             total.egress += bytes;
         }
-        if shuffles || channel == Channel::ReadStream {
-            *if self.job.options.service_shuffle { &mut total.metered } else { &mut total.disk } += bytes;
+        if !matches!(channel, Channel::ReadFiles { .. } | Channel::WriteFiles) {
+            *if job.options.service_shuffle { &mut total.metered } else { &mut total.disk } += bytes;
         }
     }
+}
+
+/// A batch never outlives its bundle, so the last one may be short.
+fn batches(elements: f64, size: f64) -> f64 {
+    (elements / size - 1e-9).ceil().min(elements).max(0.0)
 }
 
 fn variance(cost: Cost) -> f64 {

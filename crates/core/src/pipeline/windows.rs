@@ -10,7 +10,7 @@ use crate::{Bytes, Kind, Late, Model, Seconds, Step, Trigger, Triggering, Window
 #[derive(Clone, Debug)]
 pub(crate) struct Windowing {
     window: Option<Window>,
-    triggering: Triggering,
+    pub(super) triggering: Triggering,
     /// What a combine keeps for a key, in place of its values.
     accumulator: Option<Bytes>,
     /// The time that a window is open. A global one is open for the whole run, or a month if its panes only grow.

@@ -42,10 +42,11 @@ impl Observed {
         self.throughput.max(Rate(f64::MIN_POSITIVE)).time_for(self.backlog_elements)
     }
 
-    /// The pool that would run at the target. Threads count too, or a job that mostly waits would shrink until it fell
+    /// The pool that would run a little under the target. Threads count too, or a job that mostly waits would shrink until it fell
     /// behind, again and again.
     fn workers_at_target(&self, limits: &Autoscaling, model: &Model) -> f64 {
-        f64::from(self.workers) * (self.cpu / limits.target_cpu).max(self.threads / model.autoscaling_thread_target)
+        let aim = limits.target_cpu * (1.0 - model.autoscaling_dead_band);
+        f64::from(self.workers) * (self.cpu / aim).max(self.threads / model.autoscaling_thread_target)
     }
 
     /// The most workers that would help. In a pool that is behind and mostly idle, a few keys are the limit, and all
@@ -75,17 +76,21 @@ pub(crate) fn decide(seen: &Observed, limits: &Autoscaling, model: &Model) -> Op
     let workers = f64::from(seen.workers);
     let pressure = seen.pressure(limits, model);
     let grow = |wanted: f64| {
-        if seen.throttled { workers } else { wanted.min(seen.usable_workers(limits, model)).max(workers) }
+        let most = seen.usable_workers(limits, model).min(workers * model.autoscaling_step_up);
+        if seen.throttled { workers } else { wanted.min(most).max(workers) }
     };
+    let (at_target, near) = (seen.workers_at_target(limits, model), 1.0 - model.autoscaling_dead_band);
     let wanted = match pressure {
         // A job that makes no progress gives no throughput to size a pool by.
         Pressure::Behind if seen.throughput <= Rate::ZERO => workers,
         Pressure::Behind => {
             grow(workers * ((seen.input + Rate::of(seen.backlog_elements, CLEAR_IN)) / seen.throughput))
         }
-        Pressure::Busy => grow(workers * seen.cpu / limits.target_cpu),
-        Pressure::Slack if seen.workers_at_target(limits, model) < workers * (1.0 - model.autoscaling_dead_band) => {
-            seen.workers_at_target(limits, model)
+        Pressure::Busy => grow(workers * seen.cpu / (limits.target_cpu * near)),
+        Pressure::Slack if at_target < workers * near => {
+            // It goes part of the way, and a little more, so that the last step is not a tiny one.
+            let part = workers * (at_target.max(1.0) / workers).powf(model.autoscaling_step_down);
+            (part * near).floor().max(at_target)
         }
         _ => workers,
     };
@@ -136,14 +141,22 @@ mod tests {
     fn with_no_backlog_it_follows_the_cpu_target() {
         assert_eq!(
             [0.2, 0.78, 0.85, 0.96].map(|cpu| target(Observed { cpu, ..STEADY })),
-            [Some(3), None, None, Some(12)]
+            [Some(4), None, None, Some(14)]
         );
     }
 
     #[test]
+    fn it_grows_at_most_fourfold_at_once() {
+        assert_eq!(target(Observed { input: Rate(9000.0), ..BEHIND }), Some(40));
+    }
+
+    #[test]
     fn fifteen_disks_allow_only_the_documented_pool_sizes() {
+        let model = Model { autoscaling_step_down: 1.0, ..Model::new(crate::Sdk::Go) };
         let sizes = (1..=9).filter_map(|n| {
-            target(Observed { workers: 15, cpu: 0.8 * f64::from(n) / 15.0, threads: 0.0, disks: Some(15), ..STEADY })
+            let seen =
+                Observed { workers: 15, cpu: 0.72 * f64::from(n) / 15.0, threads: 0.0, disks: Some(15), ..STEADY };
+            Some(decide(&seen, &Autoscaling::new(1, 100), &model)?.to)
         });
         assert_eq!(sizes.collect::<Vec<_>>(), [1, 2, 3, 4, 5, 8, 8, 8]);
     }

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 pub(crate) use group::Pools;
-pub(crate) use vms::{downloads, start_up};
+pub(crate) use vms::{downloads, scratch_overflow, start_up};
 
 use vms::{Paid, Vms};
 

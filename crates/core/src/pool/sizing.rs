@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Loss, Pool, Supply, span, start_up};
+use super::vms::{Vm, booted_at, getting_ready};
+use super::{Loss, Pool, Supply, span};
 use crate::ids::{Id, WorkerId};
 use crate::units::Instant;
 use crate::worker::{Shape, Worker};
@@ -92,9 +93,10 @@ impl Pool<'_> {
     /// Grows at the speed at which VMs boot, and shrinks by the workers that have least to finish.
     pub(super) fn resize(&mut self, target: u32, now: Instant) {
         let load = |id| self.worker(id).map(Worker::busy);
-        let mut vms: Vec<_> = self.vms.iter().map(|(id, vm)| (vm.draining, Reverse(load(id)), vm.serial, id)).collect();
+        let order = |(id, vm): (_, &Vm)| (load(id) < Some(1), vm.draining, Reverse(load(id)), vm.serial, id);
+        let mut vms: Vec<_> = self.vms.iter().map(order).collect();
         vms.sort_unstable();
-        for (rank, &(was_draining, Reverse(load), _, id)) in vms.iter().enumerate() {
+        for (rank, &(_, was_draining, Reverse(load), _, id)) in vms.iter().enumerate() {
             let draining = rank >= target as usize;
             self.vms.get_mut(id).draining = draining;
             if draining && load.is_none() {
@@ -103,12 +105,19 @@ impl Pool<'_> {
                 self.update(id, now, |worker, spec| worker.allowed = if draining { 0 } else { spec.shape.threads });
             }
         }
-        let ready_at = self.closed_until.max(now + start_up(self.spec.job));
+        let ready_at = self.closed_until.max(booted_at(now, self.spec.job) + getting_ready(self.spec.job));
         for _ in vms.len()..target as usize {
             let id = self.vms.acquire(now, ready_at, self.spec.job);
             self.workers.resize_with(self.workers.len().max(id.index() + 1), || None);
             self.events.reserve(self.workers.len());
             self.events.set(id.index(), ready_at.0);
+        }
+    }
+
+    /// Where a worker that is to go is still busy and one that is to stay is idle, lets the idle one go instead.
+    pub(crate) fn keep_the_busy(&mut self, now: Instant) {
+        if self.vms.len() > self.size() {
+            self.resize(self.size(), now);
         }
     }
 

@@ -5,7 +5,7 @@ use rand_distr::{Distribution, StandardNormal};
 use crate::ids::{Id, WorkerId};
 use crate::random::Seed;
 use crate::units::Instant;
-use crate::{Bytes, BytesPerSecond, Job, LoadedFiles, Machine, Seconds, Usage};
+use crate::{Bytes, BytesPerSecond, Cause, Failure, Job, LoadedFiles, Machine, Seconds, Usage};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Vm {
@@ -40,10 +40,39 @@ pub(crate) struct Paid {
     pub memory_gb: f64,
 }
 
-/// From asking for a VM until it takes work.
-pub(crate) fn start_up(job: &Job) -> Seconds {
+/// From submission until the first VMs are up and billed.
+fn first_boot(job: &Job) -> Seconds {
+    let only = |applies: bool, time| if applies { time } else { Seconds::ZERO };
+    only(job.options.flex_template, job.model.launcher_time)
+        + only(job.options.flexrs, job.model.flexrs_wait)
+        + job.model.boot_time
+}
+
+/// When a VM that is asked for now is up.
+pub(super) fn booted_at(now: Instant, job: &Job) -> Instant {
+    (now + job.model.boot_time * job.model.added_boot_share).max(Instant::START + first_boot(job))
+}
+
+/// From a VM being up until it takes work.
+pub(super) fn getting_ready(job: &Job) -> Seconds {
     let disk = if job.model.bandwidth_limits { job.options.disk.throughput } else { BytesPerSecond::INFINITY };
-    job.model.boot_time + job.model.harness_start_time + downloads(job) / job.model.storage_speed.min(disk)
+    job.model.harness_start_time + downloads(job) / job.model.storage_speed.min(disk)
+}
+
+/// From submission until the first workers take work.
+pub(crate) fn start_up(job: &Job) -> Seconds {
+    first_boot(job) + getting_ready(job)
+}
+
+/// The failure of a job whose bundles hold so much `scratch` on one VM, beside so much of a shuffle, if it does not fit.
+pub(crate) fn scratch_overflow(scratch: Bytes, shuffle: Bytes, job: &Job) -> Option<Failure> {
+    let free = (job.options.disk.local_size() - job.model.os_disk - downloads(job) - shuffle).max(Bytes::ZERO);
+    let step = job.steps.iter().max_by(|a, b| a.scratch.0.total_cmp(&b.scratch.0));
+    (scratch > free).then(|| Failure {
+        cause: Cause::DiskFull,
+        step: step.map(|step| step.name.clone()),
+        message: format!("one worker's bundles hold {scratch} of scratch files, and its disk has {free} free"),
+    })
 }
 
 /// What each worker copies to its disk.
@@ -88,7 +117,7 @@ impl Vms {
         let vm = Vm {
             serial: self.serials,
             speed,
-            billed_from: now + job.model.boot_time,
+            billed_from: booted_at(now, job),
             ready_at,
             draining: false,
             killed: false,
@@ -137,7 +166,7 @@ impl Paid {
         let (hour, disk) = (Seconds::HOUR.0, job.options.disk);
         let disks = disk
             .count
-            .map_or(self.workers, |count| f64::from(count) * (now.since_start() - job.model.boot_time).0.max(0.0));
+            .map_or(self.workers, |count| f64::from(count) * (now.since_start() - first_boot(job)).0.max(0.0));
         let metered = metered / Bytes::GIB;
         Usage {
             vcpu_hours: self.vcpus / hour,

@@ -38,6 +38,8 @@ pub struct Run {
     pub pools: Vec<PoolRun>,
     /// The most threads allowed on one VM.
     pub threads_peak: u32,
+    /// Whether the batch autoscaler left the pool under half of its aim, because under 5% of the CPU was in use.
+    pub held_by_low_cpu: bool,
     pub memory: MemoryUse,
     /// Workers killed for memory: out of it, or thrashing in GC.
     pub oom_kills: u64,
@@ -57,6 +59,9 @@ pub struct Run {
     pub events: Vec<Event>,
     pub events_omitted: u64,
     pub assumptions: Vec<Assumption>,
+    /// How much simulating this took, in units of about one batch bundle. It is the same on every computer.
+    #[serde(skip)]
+    pub effort: f64,
     /// Empty unless [`Detail::timeline`] asks for it.
     #[serde(skip)]
     pub timeline: Vec<Sample>,
@@ -92,8 +97,10 @@ pub enum Cause {
     ServiceUnavailable,
     /// A worker that held shuffle data was lost.
     ShuffleDataLost,
-    /// The workers' disks cannot hold the shuffle.
+    /// The workers' disks cannot hold the shuffle, the state or the scratch files.
     DiskFull,
+    /// One element, or what one work item commits, is past a limit of the service.
+    TooLarge,
     /// The job reached its time limit.
     Cancelled,
 }

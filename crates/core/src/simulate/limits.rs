@@ -5,7 +5,7 @@ use crate::pipeline::{Pipeline, Stage};
 use crate::pool::{downloads, start_up};
 use crate::streaming::bundles_per_s;
 use crate::worker::{Shape, ThreadKey};
-use crate::{Bytes, Job, Mode, Refusal, Seconds, Step};
+use crate::{Job, Mode, Refusal, Seconds, Step};
 
 /// About ten seconds of simulating.
 const MOST_BUNDLES: f64 = 1e8;
@@ -61,8 +61,7 @@ pub(super) fn check(job: &Job, pipeline: &Pipeline) -> Result<(), Refusal> {
         let advice = format!("leave `duration` out, or make it more than {}", wait * 2.0);
         return refuse(None, format!("windows take {wait} to close, and must close twice for a verdict; {advice}"));
     }
-    let (files, disk) =
-        (downloads(job), if options.disk.boot_size > Bytes::ZERO { options.disk.boot_size } else { options.disk.size });
+    let (files, disk) = (downloads(job), options.disk.local_size());
     if files > disk {
         let step = job.steps.iter().position(|step| step.loads.is_some());
 

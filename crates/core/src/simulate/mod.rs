@@ -3,6 +3,8 @@
 mod limits;
 mod verdict;
 
+use std::cell::Cell;
+
 use crate::batch::{ATTEMPTS, Batch};
 use crate::engine::{self, Engine, Finished, Running};
 use crate::ids::{Id, JobId};
@@ -23,14 +25,20 @@ pub fn simulate_together(jobs: &[Job], detail: Detail) -> Result<Vec<Run>, Refus
     let shared = sharing_services(jobs);
     let pipelines = shared.iter().map(Pipeline::new).collect::<Result<Vec<_>, _>>()?;
     shared.iter().zip(&pipelines).try_for_each(|(job, pipeline)| limits::check(job, pipeline))?;
-    let finished = run_once(&shared, &pipelines, detail, false);
+    let efforts = vec![Cell::new(0.0); jobs.len()];
+    let run = |jobs: &[Job], detail, unlimited_memory| {
+        let finished = run_once(jobs, &pipelines, detail, unlimited_memory);
+        efforts.iter().zip(&finished).for_each(|(sum, it)| sum.update(|sum| sum + it.run.effort));
+        finished
+    };
     let mut runs =
-        verdict::judge(finished, &shared, &pipelines, |jobs| run_once(jobs, &pipelines, Detail::NONE, false));
+        verdict::judge(run(&shared, detail, false), &shared, &pipelines, |jobs| run(jobs, Detail::NONE, false));
     if runs.iter().any(|run| run.oom_kills > 0) {
-        let unlimited = run_once(&shared, &pipelines, Detail::NONE, true);
+        let unlimited = run(&shared, Detail::NONE, true);
         runs.iter_mut().zip(unlimited).for_each(|(run, unlimited)| note_memory_needed(run, unlimited.run));
     }
-    for (run, job) in runs.iter_mut().zip(jobs) {
+    for ((run, job), effort) in runs.iter_mut().zip(jobs).zip(&efforts) {
+        run.effort = effort.get();
         run.services.retain(|name, _| job.services.iter().any(|service| service.name == *name));
     }
     Ok(runs)

@@ -30,6 +30,8 @@ struct PoolScaler {
     wants: Option<i64>,
     /// The input at its last decision, if that was to shrink.
     shrank_at: Option<Rate>,
+    /// When its newest workers were ready, or it last shrank.
+    changed_at: Instant,
     /// A size that has been too small for the traffic alone, and that traffic.
     too_small: (u32, Rate),
     /// The workers' worth of vCPUs or threads that it was using at its last look.
@@ -52,6 +54,7 @@ impl<'a> Autoscaler<'a> {
             pressure: (Pressure::Steady, start),
             wants: (!on).then_some(0),
             shrank_at: None,
+            changed_at: start,
             too_small: (0, Rate::INFINITY),
             used: 0.0,
         };
@@ -140,6 +143,7 @@ impl PoolScaler {
         // Workers that are still starting would be counted twice.
         if pool.is_booting() || now < pool.autoscaling_paused_until {
             self.looks.clear();
+            self.changed_at = now;
             return None;
         }
         let tally = &queues.tally;
@@ -216,7 +220,9 @@ impl PoolScaler {
         let watched = saw_a_window && now - first.at >= patience;
         self.wants = decision.as_ref().map(|it| i64::from(it.to) - i64::from(workers)).or(watched.then_some(0));
         let lasted = now - self.pressure.1 >= patience && (saw_a_window || pressure == Pressure::Behind);
-        let decision = decision.filter(|_| lasted)?;
+        let paused = now - self.changed_at < job.model.autoscaling_pause;
+        let decision = decision.filter(|it| lasted && !(paused && (it.to < workers || self.shrank_at.is_some())))?;
+        self.changed_at = now;
         let shrank_at = std::mem::replace(&mut self.shrank_at, (decision.to < workers).then_some(input));
         let swung = shrank_at.is_some_and(|then| input < then * (1.0 + band));
         if decision.to > workers && (swung || pressure == Pressure::Busy && done < input * (1.0 + band / 2.0)) {

@@ -1,7 +1,11 @@
-//! What a streaming job's state and batches come to.
+//! What a streaming job's state, batches and files come to.
 
 use super::queue::{Queue, amount};
 use super::queues::Queues;
+use crate::engine::Cluster;
+use crate::ids::StageId;
+use crate::pipeline::Stage;
+use crate::pool::scratch_overflow;
 use crate::units::Rate;
 use crate::{Bytes, Cause, Failure, Kind, Seconds, ShortBatch, ShortBatchCause};
 
@@ -48,6 +52,18 @@ pub(super) fn state(queues: &Queues, busiest: &[f64], workers: u32, elapsed: Sec
         });
     }
     (total, failure)
+}
+
+/// The failure of a stage whose elements, commits or scratch files are too large ever to get through.
+pub(super) fn past_a_limit(queues: &Queues, cluster: &Cluster) -> Option<Failure> {
+    let job = queues.job;
+    let scratch = |(id, stage): (StageId, &Stage)| {
+        let pool = &cluster.pools[stage.pool];
+        let threads = queues.tally.peaks[id].threads.div_ceil(pool.vms().peak.max(1));
+        stage.scratch(job) * f64::from(threads)
+    };
+    let too_large = queues.streaming().find_map(|(_, stage)| stage.too_large(job));
+    too_large.or_else(|| scratch_overflow(queues.streaming().map(scratch).sum(), Bytes::ZERO, job))
 }
 
 pub(super) fn dropped_late(queues: &Queues) -> Rate {

@@ -40,6 +40,9 @@ use crate::units::{Instant, Rate};
 use crate::worker::{Bundle, Loads, Spec, Thread, Worker};
 use crate::{Cause, Failure, Outcome, Seconds, StreamingRun};
 
+/// A step of one queue takes about as long to simulate as this many batch bundles.
+const QUEUE_EFFORT: f64 = 30.0;
+
 pub(crate) struct Streaming<'a, S> {
     server: S,
     autoscaler: Autoscaler<'a>,
@@ -53,6 +56,7 @@ pub(crate) struct Streaming<'a, S> {
     /// When the traffic ends, and when this step does.
     end: Instant,
     step_ends: Instant,
+    steps: f64,
     started: bool,
     disturbed: bool,
 }
@@ -81,6 +85,7 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
             busiest: vec![0.0; cluster.stages.len()],
             end: start + cluster.job.duration(),
             step_ends: start,
+            steps: 0.0,
             started: false,
             disturbed: true,
         }
@@ -94,6 +99,7 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
                 .for_each(|source| queues.arrive(source, queues.sources[source].stream.backlog, now, now));
         }
         self.server.end_step(cluster, now);
+        self.steps += 1.0;
         let queues = self.server.queues();
         self.busiest.iter_mut().zip(&queues.traffic).for_each(|(busiest, &traffic)| *busiest = busiest.max(traffic));
         let pending = Pending { more_workers: self.autoscaler.is_growing(), setup: self.launch.is_setting_up(now) };
@@ -222,7 +228,7 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             killed || self.verdict.mostly_retries(queues) || services.ids().any(|service| services.is_down(service));
         let (window_state_peak, overfull) =
             findings::state(queues, &self.busiest, cluster.pools.workers_peak, duration);
-        let hopeless = self.never_starts.clone().or(overfull);
+        let hopeless = self.never_starts.clone().or(overfull).or_else(|| findings::past_a_limit(queues, cluster));
         // An autoscaler that lets a backlog build and clears it, over and over, may be stopped at any point of that.
         let swings = self.autoscaler.is_growing() && now - self.history.caught_up_at < duration / 2.0;
         let outcome = match self.verdict.outcome(queues, troubled) {
@@ -263,6 +269,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             open_ended: outcome != Outcome::Stalled
                 && (undecided || !settled || outcome.works() && self.history.is_recovering(now)),
             failure,
+            held_by_low_cpu: false,
+            effort: self.steps * queues.all.len() as f64 * QUEUE_EFFORT,
             throughput: Rate::of(tally.totals.arrived - backlog_elements, duration),
             retries: tally.totals.retries.round() as u64,
             metered: tally.totals.metered,

@@ -103,7 +103,7 @@ impl<'a> OpenWindows<'a> {
 }
 
 impl Firing {
-    pub(super) fn period(self) -> Seconds {
+    pub(crate) fn period(self) -> Seconds {
         self.closes_every.min(self.early_every)
     }
 

@@ -2,8 +2,10 @@
 //!
 //! A real bundle alternates thousands of times, so it is simulated as progressing evenly at this network's rate.
 
-use crate::{Cores, Machine};
+use crate::{Cores, Machine, Model};
 
+/// The vCPUs up to which a VM loses nothing by its size.
+const SMALL_VM: f64 = 4.0;
 /// Terms of the distribution below this share of its mode are dropped.
 const NEGLIGIBLE: f64 = 1e-7;
 /// Standard deviations past which a tail is as small as that.
@@ -32,14 +34,15 @@ impl Servers {
         Self { count, linear: count, gain: 1.0, top: count }
     }
 
-    pub(crate) fn vcpus(machine: &Machine, hyperthread_gain: f64) -> Self {
+    pub(crate) fn vcpus(machine: &Machine, model: &Model) -> Self {
         let count = f64::from(machine.vcpus);
+        let top = count * (1.0 - model.large_vm_loss).powf((count / SMALL_VM).log2().max(0.0));
         match machine.cores {
-            Cores::Hyperthreads if count > 1.0 && hyperthread_gain > 1.0 => {
-                Self { count, linear: count / 2.0, gain: hyperthread_gain, top: count }
+            Cores::Hyperthreads if count > 1.0 && model.hyperthread_gain > 1.0 => {
+                Self { count, linear: top / 2.0, gain: model.hyperthread_gain, top }
             }
             Cores::Shared(sustained) => Self { count, linear: sustained, gain: 1.0, top: sustained },
-            _ => Self::plain(count),
+            _ => Self { count, linear: if top < count { top / 2.0 } else { count }, gain: 1.0, top },
         }
     }
 

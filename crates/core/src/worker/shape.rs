@@ -46,7 +46,7 @@ impl Shape {
         let local_state = job.is_streaming() && !job.options.service_shuffle;
         let heap = [(Sdk::Java, job.options.heap_limit(machine.memory)), (Sdk::Go, machine.memory * 0.9)];
         Self {
-            vcpus: Servers::vcpus(&machine, job.model.hyperthread_gain),
+            vcpus: Servers::vcpus(&machine, &job.model),
             threads: sdks
                 .iter()
                 .map(|&sdk| lowest.map_or(u32::MAX, |each| each.saturating_mul(own(sdk))).min(threads(sdk)))

@@ -180,12 +180,22 @@ impl Dice {
                 min_ram: Bytes(self.sometimes(0.1, 1e9, 6e10)),
                 cpu_count: self.sometimes(0.05, 1.0, 16.0) as u32,
             },
+            scratch: Bytes(self.sometimes(0.05, 1e6, 1e10)),
+            sink: self.sink(),
             ..Step::new("Step", self.kind(), inputs)
         }
     }
 
+    fn sink(&mut self) -> Sink {
+        use BigQueryMethod::*;
+        let method = self.pick(&[StorageWrite, StorageWriteAtLeastOnce, StreamingInserts, FileLoads]);
+        let bigquery = Sink::BigQuery { method, sharded: self.chance(0.3), max_buffering: None };
+        self.pick(&[Sink::Plain, Sink::Files(FileFormat::Parquet), bigquery])
+    }
+
     fn service(&mut self, index: usize) -> Service {
         Service {
+            latency_cv: self.pick(&[0.0, 0.0, 1.0]),
             name: format!("service{index}"),
             latency: Seconds(self.sometimes(0.9, 1e-4, 0.05)),
             latency_per_element: Seconds(self.sometimes(0.2, 1e-6, 1e-3)),
@@ -254,6 +264,8 @@ impl Dice {
         options.right_fitting = self.chance(0.5);
         options.flexrs = !streaming && self.chance(0.1);
         options.cache = self.maybe(0.2, |dice| CacheSize::Fixed(Bytes(dice.between(1e6, 1e9))));
+        (options.flex_template, options.at_least_once) = (self.chance(0.1), self.chance(0.2));
+        options.disk.seek_time = Seconds(self.sometimes(0.5, 1e-4, 1e-2));
         options.max_runtime = Seconds::DAY;
     }
 }

@@ -3,11 +3,13 @@
 
 mod agreement;
 mod batch;
+mod cliffs;
 mod generator;
 mod jobs;
 mod pool;
 mod properties;
 mod rules;
+mod sinks;
 mod streaming;
 mod together;
 mod triggers;

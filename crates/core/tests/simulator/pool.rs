@@ -150,6 +150,7 @@ fn new_workers_boot_before_they_help_and_every_decision_has_its_reason() {
     let mut job = batch(Sdk::Go, [read(4e7, 100), map(1e-3, 0.0)]);
     (job.options.workers, job.options.autoscaling, job.model.boot_time) =
         (1, Some(Autoscaling::new(1, 5)), Seconds(300.0));
+    job.model.autoscaling_ramp_time = Seconds::ZERO;
     // One worker runs from 300 s, and four more from one boot after the first look at it.
     let run = run(&job);
     near(run.duration.0, 600.0 + (40_000.0 - 4.0 * 300.0) / 20.0, 0.02);

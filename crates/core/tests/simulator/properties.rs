@@ -33,7 +33,7 @@ fn check_accounts(job: &Job) -> Result<Run, Refusal> {
         run.usage.vcpu_hours
     );
     // At least one worker is paid for from its boot on, and never more than the pool's peak.
-    let (hours, least) = (run.duration / Seconds::HOUR, (run.duration - job.model.boot_time) / Seconds::HOUR);
+    let (hours, least) = (run.duration / Seconds::HOUR, (run.duration - run.overhead) / Seconds::HOUR);
     assert!(run.usage.vcpu_hours <= f64::from(run.vcpus_peak) * hours * (1.0 + 1e-9));
     assert!(run.cost_usd.vcpu >= 0.0 && (least <= 0.0 || run.usage.vcpu_hours > 0.0));
     assert!(run.memory.peak <= run.memory.needed);

@@ -70,7 +70,9 @@ fn jobs_that_share_nothing_run_as_they_do_alone() {
             job.faults.retain(|fault| !matches!(fault, Fault::Outage { .. }));
             job.services.clear();
         }
+        // A second run that one job needs is made of both, so only the effort may differ.
+        let results = |runs: Vec<Run>| runs.into_iter().map(|run| Run { effort: 0.0, ..run }).collect::<Vec<_>>();
         let alone: Result<Vec<_>, _> = jobs.iter().map(|job| simulate(job, Detail::NONE)).collect();
-        assert_eq!(simulate_together(&jobs, Detail::NONE), alone, "seed {seed}");
+        assert_eq!(simulate_together(&jobs, Detail::NONE).map(results), alone.map(results), "seed {seed}");
     }
 }

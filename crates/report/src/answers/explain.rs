@@ -13,7 +13,7 @@ pub(super) const CHART: &str = "fixes";
 
 pub fn explanation(name: &str, explanation: &Explanation) -> Document {
     let base = &explanation.result;
-    let mut verdict = crate::run::verdict(base);
+    let mut verdict = crate::run::verdict(base, None);
     if base.outcome.works() && !explanation.misses.is_empty() {
         verdict.tone = Tone::Warning;
         verdict.details.extend(missed(&explanation.misses));

@@ -45,8 +45,11 @@ pub fn limit(name: &str, limit: &Limit) -> Document {
     if let Some((set, run)) = limit.set.as_ref().zip(limit.result.as_ref()) {
         let changes: Vec<_> = set.iter().map(|(path, value)| format!("{path}={}", shown(value))).collect();
         let again = shell(changes.iter().flat_map(|change| ["--set", change.as_str()]));
-        let blocks =
-            [Block::Text(crate::run::verdict(run).headline), Block::Facts(crate::run::facts(run)), Block::Code(again)];
+        let blocks = [
+            Block::Text(crate::run::verdict(run, None).headline),
+            Block::Facts(crate::run::facts(run)),
+            Block::Code(again),
+        ];
         document.section(format!("At {}", value(set)), blocks);
     }
     document

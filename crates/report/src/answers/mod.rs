@@ -57,6 +57,7 @@ fn title(symptom: &Symptom) -> String {
         Bottleneck::FailingElements => "Elements that throw",
         Bottleneck::LostShuffle => "Shuffle data lost",
         Bottleneck::DiskFull => "Disks full",
+        Bottleneck::TooLarge => "An element or a commit is too large",
         Bottleneck::TimeLimit => "Cancelled at the time limit",
         Bottleneck::HotKey => "Hot key",
         Bottleneck::TooFewKeys => "Too few keys",

@@ -2,6 +2,7 @@
 
 mod charts;
 mod pipeline;
+mod range;
 pub(crate) mod spread;
 mod streaming;
 mod tables;
@@ -23,7 +24,7 @@ use serde::Serialize;
 
 use crate::chart::Chart;
 use crate::document::{Block, Document, Tone};
-use crate::text::{count, shorten};
+use crate::text::shorten;
 use crate::{File, PAGE, answers};
 
 const RESULT: &str = "result.json";
@@ -78,7 +79,10 @@ impl<'a> Report<'a> {
         let tables =
             [tables::stages(self.run, 10), tables::pools(self.run).at_most(10), tables::services(self.run).at_most(10)];
         document.blocks.extend(tables.into_iter().filter(|table| !table.rows.is_empty()).map(Block::Table));
-        self.add_replicas(&mut document);
+        // The verdict has the ranges. Their table is for those who asked for replicas.
+        if self.sensitivity.is_some() {
+            self.add_replicas(&mut document);
+        }
         document
     }
 
@@ -115,12 +119,10 @@ impl<'a> Report<'a> {
     }
 
     fn opening(&self) -> Document {
-        let (mut verdict, target) = (verdict(self.run), self.scenario.target());
+        let (mut verdict, target) = (verdict(self.run, self.spread), self.scenario.target());
         let misses = if self.run.outcome.works() { misses(&target, self.run) } else { Vec::new() };
         verdict.details.extend(misses.iter().map(|miss| format!("But it {}.", miss.message)));
-        verdict.details.extend(self.spread.map(|spread| {
-            format!("Over {}, it {}.", count(spread.replicas as f64, "replica"), spread::chances(spread))
-        }));
+        verdict.details.extend(self.spread.into_iter().flat_map(|spread| range::details(self.run, spread)));
         let doubtful = self.spread.is_some_and(|spread| spread.target_rate < target.confidence);
         if verdict.tone == Tone::Good && (doubtful || !misses.is_empty()) {
             verdict.tone = Tone::Warning;

@@ -35,8 +35,11 @@ pub(super) fn section(spread: &Spread, streaming: bool) -> (String, [Block; 2]) 
     });
     let mut note = match spread.uncertain.as_slice() {
         [] => "Only the seed differs: list what you are unsure of in [uncertain].".to_owned(),
-        paths => format!("Each has its own seed, and draws {} from [uncertain].", count(paths.len() as f64, "value")),
+        paths => {
+            format!("Each has its own seed, and draws the {} in doubt afresh.", count(paths.len() as f64, "value"))
+        }
     };
+    note += &format!(" The job {}.", chances(spread));
     if spread.success_rate < 1.0 && !streaming {
         note += " Runs that fail count only towards memory.";
     }

@@ -2,8 +2,9 @@
 
 use dfsim_core::{Job, Outcome, Run, Seconds, ShortBatch, ShortBatchCause, StreamingRun, WorstMoment};
 use dfsim_study::backlog::{is_past_the_end, too_far_behind, when, why};
+use dfsim_study::spread::Spread;
 
-use super::trouble;
+use super::{range, trouble};
 use crate::document::Fact;
 use crate::text::{count, number, rate, usd};
 
@@ -12,10 +13,12 @@ pub(super) fn far_behind(stream: &StreamingRun) -> Option<&WorstMoment> {
     stream.worst_in_own_traffic.as_ref().filter(|worst| stream.catches_up && worst.backlog > Job::USUAL_MAX_BACKLOG)
 }
 
-pub(super) fn headline(run: &Run, stream: &StreamingRun) -> String {
-    let (input, hourly) = (rate(stream.input_per_s), usd(stream.cost_per_hour_usd));
+pub(super) fn headline(run: &Run, stream: &StreamingRun, spread: Option<&Spread>) -> String {
+    let (input, p99) =
+        (rate(stream.input_per_s), range::time(stream.latency.p99, spread.and_then(|it| it.latency_p99_s)));
+    let hourly = range::cost(stream.cost_per_hour_usd, spread.and_then(|it| it.cost_per_hour_usd));
     let from = if stream.latency_from_window_close { " from a window's close" } else { "" };
-    let figures = format!("{input}, at a p99 latency of {}{from}, for {hourly} an hour", stream.latency.p99);
+    let figures = format!("{input}, at a p99 latency of {p99}{from}, for {hourly} an hour");
     match (run.outcome, too_far_behind(run).or(far_behind(stream))) {
         (Outcome::Stalled, _) => {
             format!("Stalls, and still costs {hourly} an hour: {}.", trouble(run).unwrap_or_default().to_lowercase())
@@ -179,7 +182,7 @@ mod tests {
         let unsaid = ["because", "aunch", "Recovery", "State", "Late data", "Pool"];
         assert_says(&run(Outcome::KeepsUp, |_| {}), &[headline], &unsaid);
         let windowed = run(Outcome::KeepsUp, |stream| stream.latency_from_window_close = true);
-        assert!(verdict(&windowed).headline.contains("a p99 latency of 3 s from a window's close"));
+        assert!(verdict(&windowed, None).headline.contains("a p99 latency of 3 s from a window's close"));
     }
 
     #[test]
@@ -196,7 +199,7 @@ mod tests {
             (Outcome::FallsBehind, 2.0, Tone::Bad, "Falls behind by 2 min, and catches up later"),
         ];
         for (outcome, minutes, tone, opening) in cases {
-            let verdict = verdict(&behind(outcome, minutes));
+            let verdict = verdict(&behind(outcome, minutes), None);
             assert!(verdict.tone == tone && verdict.headline.starts_with(opening), "{verdict:?}");
             let moment = format!("{minutes} min behind, 3 h after traffic began, because db throttles its callers.");
             let lines = |part: &str| verdict.details.iter().filter(|line| line.contains(part)).count();

@@ -2,8 +2,9 @@
 
 use dfsim_core::{Cause, Outcome, Run, WorkerLayout};
 use dfsim_study::backlog::too_far_behind;
+use dfsim_study::spread::Spread;
 
-use super::streaming;
+use super::{range, streaming};
 use crate::document::{Fact, Tone, Verdict};
 use crate::text::{count, number, percent, rate, sentence, usd};
 
@@ -16,6 +17,7 @@ pub fn trouble(run: &Run) -> Option<&'static str> {
         (Some(Cause::ServiceUnavailable), _) => Some("Service unavailable"),
         (Some(Cause::ShuffleDataLost), _) => Some("Shuffle data lost"),
         (Some(Cause::DiskFull), _) => Some("Disk full"),
+        (Some(Cause::TooLarge), _) => Some("Past a size limit"),
         (Some(Cause::Cancelled), _) => Some("Cancelled at the time limit"),
         (None, Outcome::Failed | Outcome::Stalled) => Some("No progress"),
         _ if run.oom_kills > 0 => Some("Out of memory at times"),
@@ -41,16 +43,21 @@ pub(super) fn machine(worker: &WorkerLayout) -> String {
     format!("{} ({}, {})", worker.machine_type, count(worker.vcpus, "vCPU"), worker.memory)
 }
 
-pub fn verdict(run: &Run) -> Verdict {
+/// With a `spread`, its figures come with their ranges.
+pub fn verdict(run: &Run, spread: Option<&Spread>) -> Verdict {
     let why = trouble(run).unwrap_or_default().to_lowercase();
     let cost = usd(run.cost_usd.total);
     let mut details: Vec<String> = run.failure.iter().map(|failure| sentence(&failure.message)).collect();
     let headline = match &run.streaming {
-        None if run.outcome.works() => format!("Succeeds in {}, for {cost}.", run.duration),
+        None if run.outcome.works() => format!(
+            "Succeeds in {}, for {}.",
+            range::time(run.duration, spread.and_then(|it| it.duration_s)),
+            range::cost(run.cost_usd.total, spread.and_then(|it| it.cost_usd))
+        ),
         None => format!("Fails after {}, having cost {cost}: {why}.", run.duration),
         Some(stream) => {
             details.extend(streaming::details(run, stream));
-            streaming::headline(run, stream)
+            streaming::headline(run, stream, spread)
         }
     };
     if run.oom_kills > 0 && run.failure.is_none() {

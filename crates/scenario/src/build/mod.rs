@@ -5,12 +5,16 @@ mod panes;
 mod read;
 mod schedule;
 mod services;
+mod sink;
 mod step;
 
 pub(crate) use services::preset_names;
+pub(crate) use sink::SINKS;
 pub(crate) use step::cost;
 
-use dfsim_core::{Assumption, Bytes, BytesPerSecond, Job, Kind, Mode, Model, Provenance, Quantity, Sdk, Seconds};
+use dfsim_core::{
+    Assumption, Bytes, BytesPerSecond, Job, Kind, Machine, Mode, Model, Provenance, Quantity, Sdk, Seconds,
+};
 
 use crate::error::Checked;
 use crate::node::Node;
@@ -68,7 +72,8 @@ pub(crate) fn job(scenario: &Scenario, notes: &mut Notes) -> Checked<Built> {
             .map(|each| each == sdk || steps.iter().any(|step| step.sdk == Some(each))),
         step_hints: hinted.map(|(&place, _)| root.list("step")[place].table("resource_hints")),
     };
-    let resolved = launch.resolve(notes)?;
+    let mut resolved = launch.resolve(notes)?;
+    resolved.options.flex_template = table.text("template") == Some("flex");
     let job = Job {
         mode,
         sdk,
@@ -78,10 +83,10 @@ pub(crate) fn job(scenario: &Scenario, notes: &mut Notes) -> Checked<Built> {
         faults: schedule::faults(root, &services, mode, notes)?,
         updates: schedule::updates(root, &resolved.options, mode, notes)?,
         max_backlog: scenario.target().backlog_limit(),
+        model: model(root.table("model"), sdk, &resolved.options.machine),
         options: resolved.options,
         steps,
         services,
-        model: model(root.table("model"), sdk),
     };
     Ok(Built { job, places: graph.order })
 }
@@ -189,8 +194,8 @@ fn measured_speed(root: &Node, worker: &MachineType, notes: &mut Notes) -> Check
     Ok(measured.machine.speed * root.table("job").number("measured_speed").unwrap_or(1.0))
 }
 
-fn model(table: &Node, sdk: Sdk) -> Model {
-    let mut model = if table.text("preset") == Some("ideal") { Model::ideal(sdk) } else { Model::new(sdk) };
+fn model(table: &Node, sdk: Sdk, machine: &Machine) -> Model {
+    let mut model = if table.text("preset") == Some("ideal") { Model::ideal(sdk) } else { Model::on(sdk, machine) };
     for (name, node) in table.entries() {
         let Some(constant) = Model::CONSTANTS.iter().find(|constant| constant.name == name) else { continue };
         let number = node.as_number();
@@ -230,11 +235,11 @@ pub(crate) fn default_of(path: &Path, job: &Job) -> Option<f64> {
         ["step", "wait"] | ["step", "wait", "mean"] => step?.wait.mean.0,
         ["step", "cpu", "cv"] => step?.cpu.cv?,
         ["step", "wait", "cv"] => step?.wait.cv?,
-        ["step", "memory" | "setup" | "bundle_time" | "batch_cpu" | "failure_rate" | "backlog", ..] => 0.0,
+        ["step", "memory" | "setup" | "bundle_time" | "batch_cpu" | "failure_rate" | "backlog" | "scratch", ..] => 0.0,
         ["step", "allowed_lateness"] | ["step", "late", "share"] => 0.0,
         ["step", "state", "lifetime"] => step?.state?.lifetime.0,
         ["target", "max_backlog"] if job.is_streaming() => job.max_backlog.0,
-        ["service", _, "latency" | "latency_per_element"] | ["job", "seed"] => 0.0,
+        ["service", _, "latency" | "latency_per_element", ..] | ["job", "seed"] => 0.0,
         _ => return None,
     })
 }

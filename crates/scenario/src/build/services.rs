@@ -63,10 +63,12 @@ fn service(name: &str, node: &Node) -> Checked<Service> {
             (preset.elements.map(|each| each * nodes), preset.megabytes.map(|megabytes| megabytes * 1e6))
         }
     };
+    let latency = super::cost(node.table("latency"))?;
     let limit = |limit: Option<f64>| limit.filter(|limit| limit.is_finite());
     Ok(Service {
         name: name.into(),
-        latency: node.time("latency").unwrap_or_default(),
+        latency: latency.mean,
+        latency_cv: latency.cv.unwrap_or(0.0),
         latency_per_element: node.time("latency_per_element").unwrap_or_default(),
         elements_per_s: limit(elements),
         bytes_per_s: limit(bytes).map(BytesPerSecond),

@@ -1,12 +1,12 @@
 //! One `[[step]]`.
 
 use dfsim_core::{
-    Batch, Call, Cost, Emits, Keys, Kind, LoadedFiles, Memory, ResourceHints, Sdk, Seconds, Service, SideInput,
+    Batch, Call, Cost, Emits, Keys, Kind, LoadedFiles, Memory, ResourceHints, Sdk, Seconds, Service, SideInput, Sink,
     SlowElements, State, Step, View, Window,
 };
 
 use super::graph::Graph;
-use super::{Notes, panes, read, services};
+use super::{Notes, panes, read, services, sink};
 use crate::Scenario;
 use crate::error::Checked;
 use crate::format::{self, MAX_SLOW_ELEMENTS};
@@ -61,6 +61,8 @@ impl Builder<'_> {
         step.sdk = node.text("sdk").map(super::sdk).filter(|&sdk| sdk != self.sdk);
         step.triggering = panes::triggering(node)?;
         step.state = state(node)?;
+        step.scratch = node.size("scratch").unwrap_or_default();
+        step.sink = if kind == "write" { sink::sink(node)? } else { Sink::Plain };
         let hints = node.table("resource_hints");
         step.hints = ResourceHints {
             min_ram: hints.size("min_ram").unwrap_or_default(),
@@ -100,7 +102,10 @@ impl Builder<'_> {
             }
             "group_by_key" => Kind::GroupByKey {
                 keys: needed_keys()?,
-                collects: node.switch("collects") == Some(true),
+                // Python's `CoGroupByKey` makes a list of each input's values.
+                collects: node
+                    .switch("collects")
+                    .unwrap_or(inputs > 1 && node.text("sdk").map_or(self.sdk, super::sdk) == Sdk::Python),
                 salt: node.nonzero("salt").unwrap_or(1),
                 window: window()?,
                 emits: if node.text("emits").map_or(inputs > 1, |emits| emits == "values") {

@@ -58,6 +58,11 @@ fn job() -> Shape {
             time_from(1.0),
             "Streaming: how long to simulate; when absent, 1 h or enough for the traffic, faults and updates",
         ),
+        key(
+            "template",
+            choice(&["none", "classic", "flex"]),
+            "How it is launched; a Flex Template's launcher adds to start-up",
+        ),
         key("runs_per_day", number(0.0, 1e6), "Batch: for the monthly cost"),
     ])
 }
@@ -73,7 +78,7 @@ fn service() -> Shape {
     section(vec![
         key("preset", Shape::Choice(build::preset_names()), "The published quotas of a Google Cloud service"),
         key("nodes", count(1.0, 1e6), "With a Bigtable preset: the cluster's nodes; 1 when absent"),
-        key("latency", time(), "Time per call"),
+        key("latency", step::cost(), "Time per call"),
         key("latency_per_element", time(), "More time for each element in a call"),
         key(
             "rate_limit",

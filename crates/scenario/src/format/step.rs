@@ -1,6 +1,7 @@
 //! The keys of a `[[step]]`.
 
 use super::*;
+use crate::build::SINKS;
 
 const KINDS: [&str; 8] =
     ["read", "map", "group_by_key", "combine", "group_into_batches", "reshuffle", "flatten", "write"];
@@ -18,9 +19,18 @@ pub(super) fn shape() -> Shape {
     let only = |kinds, keys: Vec<Key>| keys.into_iter().map(move |key| Key { kinds, ..key });
     let input = key("input", list(Shape::Text), "The step or steps that it reads; the one above when absent");
     let keyed = key("keys", keys(), "How values fall on keys. On a map, it makes the step stateful");
-    let sharded = key("sharded", Shape::Switch, "Whether the runner may divide a key");
+    let sharded =
+        key("sharded", Shape::Switch, "Whether the runner may divide a key, or choose a BigQuery sink's shards");
     let buffering = key("max_buffering", time(), "Streaming: a batch goes on after this long, full or not");
-    let shards = key("shards", count(0.0, 1e9), "A fixed number of outputs, which caps parallelism; 0 for none");
+    let shards = key(
+        "shards",
+        count(0.0, 1e9),
+        "A fixed number of outputs, streams or keys, which caps parallelism; 0 for none",
+    );
+    let sink = key("sink", choice(&SINKS.map(|(name, _)| name)), "A BigQuery sink, which the step expands to");
+    let formats = ["text", "avro", "parquet", "snappy", "gzip", "bzip2", "zstd"];
+    let format =
+        key("format", choice(&formats), "`text` when absent; `gzip`, `bzip2` and `zstd` files cannot be split");
     let keys = (common().into_iter())
         .chain(only(&KINDS[1..], vec![input]))
         .chain(only(&["read"], read()))
@@ -29,8 +39,9 @@ pub(super) fn shape() -> Shape {
         .chain(only(&["group_by_key", "combine"], windowing()))
         .chain(only(&["group_by_key"], group_by_key()))
         .chain(only(&["combine"], combine()))
-        .chain(only(&["group_into_batches"], vec![sharded, buffering]))
-        .chain(only(&["write"], vec![shards]))
+        .chain(only(&["group_into_batches", "write"], vec![sharded, buffering]))
+        .chain(only(&["read", "write"], vec![format]))
+        .chain(only(&["write"], vec![shards, sink]))
         .collect();
     Shape::Table(Table { keys, forms: &[&["elements"], &["bytes"], &["rate"]], section: true, ..Table::default() })
 }
@@ -71,6 +82,7 @@ fn common() -> Vec<Key> {
             table(MEMORY.map(|(name, meaning)| key(name, size(), meaning)).into()),
             "Memory, by what holds it",
         ),
+        key("scratch", size(), "Local disk held while a bundle runs"),
         key("slow_elements", list(table(slow)), "Single records that cost far more than the rest"),
         key("failure_rate", share(), "The chance that an element throws, which fails its bundle"),
         key("side_inputs", list(table(side_input)), "Other steps' outputs that every element may look at"),
@@ -85,7 +97,6 @@ fn common() -> Vec<Key> {
 }
 
 fn read() -> Vec<Key> {
-    let formats = ["text", "avro", "parquet", "snappy", "gzip", "bzip2", "zstd"];
     let late = vec![
         key("share", share(), "The share of the elements that are late"),
         key("by", time_from(1e-3), "How far behind the watermark they are"),
@@ -94,7 +105,6 @@ fn read() -> Vec<Key> {
         key("elements", count(0.0, MAX_ELEMENTS), "How many there are"),
         key("bytes", scaled(Unit::Size, 0.0, 1e21), "Their uncompressed size, in place of `elements`"),
         key("files", Shape::Either(vec![count(1.0, 1e12), list(number(0.0, 1e21))]), "A count, or relative sizes"),
-        key("format", choice(&formats), "`text` when absent; `gzip`, `bzip2` and `zstd` files cannot be split"),
         key("initial_splits", count(1.0, 1e12), "Ranges at the start; as Dataflow would choose when absent"),
         key("span", scaled(Unit::Time, 1e-3, 1e11), "The event time covered, for windows; 1 day when absent"),
         key("splittable", Shape::Switch, "`false` keeps each file on one thread"),
@@ -130,7 +140,11 @@ fn windowing() -> Vec<Key> {
 
 fn group_by_key() -> Vec<Key> {
     vec![
-        key("collects", Shape::Switch, "Whether user code holds a key's values in memory"),
+        key(
+            "collects",
+            Shape::Switch,
+            "Whether a key's values are all held in memory; when absent, only in a Python join",
+        ),
         key("salt", count(0.0, 1e6), "Divides each key this many ways, then merges"),
         key("emits", choice(&["keys", "values"]), "When absent, `keys` with one input and `values` for a join"),
     ]
@@ -144,7 +158,7 @@ fn combine() -> Vec<Key> {
     ]
 }
 
-fn cost() -> Shape {
+pub(super) fn cost() -> Shape {
     let keys = vec![
         key("mean", time(), "The mean"),
         key("cv", number(0.0, 1000.0), "Standard deviation over mean, per element"),

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use dfsim_core::{Bytes, BytesPerSecond, Disk};
+use dfsim_core::{Bytes, BytesPerSecond, Disk, Seconds};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -32,6 +32,8 @@ pub(crate) struct DiskType {
     base: f64,
     per_gib: f64,
     most: f64,
+    base_iops: f64,
+    iops_per_gib: f64,
     hyperdisk: bool,
     pub(crate) gb_hour: f64,
     pub(crate) price_assumed: bool,
@@ -75,7 +77,9 @@ impl Launch<'_> {
         }
         let mibps = mibps.min(at_size(&DISKS.vm_limit, machine.machine.vcpus));
         let boot_size = Bytes::GIB * self.boot_disk_gb(count.is_some(), notes)?;
-        Ok((Disk { size: Bytes::GIB * gb, throughput: BytesPerSecond(mibps * Bytes::MIB.0), count, boot_size }, kind))
+        let (throughput, seek_time) =
+            (BytesPerSecond(mibps * Bytes::MIB.0), Seconds(1.0 / (kind.base_iops + kind.iops_per_gib * gb)));
+        Ok((Disk { size: Bytes::GIB * gb, throughput, seek_time, count, boot_size }, kind))
     }
 
     /// Only a job that holds streaming disks has boot disks beside them.

@@ -23,11 +23,14 @@ pub(super) const ENGINE_OFF: &[&str] = &["disable_streaming_engine"];
 pub(super) const ONE_PROCESS: &[&str] = &["no_use_multiple_sdk_containers"];
 pub(super) const MANY_PROCESSES: &[&str] = &["use_multiple_sdk_containers"];
 
+pub(super) const AT_LEAST_ONCE: &str = "streaming_mode_at_least_once";
+
 const OPPOSITES: [[&[&str]; 2]; 3] =
     [[RUNNER_V2_ON, RUNNER_V2_OFF], [ENGINE_ON, ENGINE_OFF], [ONE_PROCESS, MANY_PROCESSES]];
 
 const MODELLED: &[&str] = &[
     "shuffle_mode",
+    AT_LEAST_ONCE,
     "enable_dynamic_thread_scaling",
     "enable_prime",
     "enable_batch_vmr",
@@ -65,7 +68,6 @@ const NO_EFFECT: &[&str] = &[
 const NOT_MODELLED: &[(&str, &str)] = &[
     ("map_task_backup_mode", "no straggler gets a backup task"),
     ("enable_streaming_engine_resource_based_billing", "Streaming Engine is billed by the data processed"),
-    ("streaming_mode_at_least_once", "the job commits as if exactly once; lower `model.commit_time` to try it"),
     ("gcsfuse_buckets", "a step reads through FUSE only if it has `loads = { size = ..., via = \"fuse\" }`"),
     ("data_buffer_time_limit_ms", "output buffers are those of `model.bundle_buffer`"),
     ("data_buffer_size_limit", "output buffers are those of `model.bundle_buffer`"),

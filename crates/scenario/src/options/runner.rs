@@ -3,7 +3,7 @@
 use dfsim_core::Sdk;
 
 use super::Launch;
-use super::features::{ENGINE_OFF, ENGINE_ON, RUNNER_V2_OFF, RUNNER_V2_ON, split};
+use super::features::{AT_LEAST_ONCE, ENGINE_OFF, ENGINE_ON, RUNNER_V2_OFF, RUNNER_V2_ON, split};
 use crate::build::Notes;
 use crate::error::{Checked, Problem};
 use crate::node::Node;
@@ -41,9 +41,10 @@ impl<'a> Launch<'a> {
 
     fn streaming_engine(&self, runner_v2: bool, notes: &mut Notes) -> Checked<bool> {
         let switch = self.given.switch("enable_streaming_engine");
-        let asked = switch == Some(true) || self.features().find(ENGINE_ON).is_some();
+        let asked =
+            switch == Some(true) || self.features().find(ENGINE_ON).or(self.features().on(AT_LEAST_ONCE)).is_some();
         if let Some(off) = self.features().find(ENGINE_OFF).filter(|_| runner_v2 || asked) {
-            let why = if runner_v2 { "Runner v2 cannot stream without it" } else { "it is also switched on" };
+            let why = if runner_v2 { "Runner v2 cannot stream without it" } else { "another option switches it on" };
             return Err(off.problem(format!("`disable_streaming_engine` is refused: {why}")).help("take it out"));
         }
         if runner_v2 && !asked && (switch == Some(false) || self.sdk == Sdk::Java) {
@@ -52,6 +53,18 @@ impl<'a> Launch<'a> {
             );
         }
         Ok(runner_v2 || asked)
+    }
+
+    pub(super) fn at_least_once(&self, notes: &mut Notes) -> bool {
+        let asked = self.features().on(AT_LEAST_ONCE).is_some();
+        match (asked, self.streaming) {
+            (true, true) => notes.warn(format!(
+                "`{AT_LEAST_ONCE}` is billed by compute unit, which is not modelled: this bill is by the data processed"
+            )),
+            (true, false) => notes.warn(format!("`{AT_LEAST_ONCE}` is for streaming jobs only, so it is ignored")),
+            _ => {}
+        }
+        asked && self.streaming
     }
 
     fn dataflow_shuffle(&self) -> Checked<bool> {
@@ -83,7 +96,7 @@ impl<'a> Launch<'a> {
                 .problem(format!("FlexRS (`flexrs_goal`) does not go with {what}"))
                 .help("take one of them out"));
         }
-        notes.warn("a FlexRS job may wait up to 6 h before it starts, which the duration leaves out");
+        notes.warn("a FlexRS job may wait up to 6 h before it starts, which only the range of its duration takes in");
         Ok(Some(goal))
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use dfsim_core::{Model, Sdk};
+use dfsim_core::{Doubt, Model, Sdk};
 use dfsim_scenario::{OptionEffect, option, schema};
 use serde_json::Value;
 
@@ -15,15 +15,20 @@ fn between<'a>(page: &'a str, start: &str, end: &str) -> &'a str {
 }
 
 fn constants_table() -> String {
-    let mut table = "| Key | Default | Ideal | Source | Meaning |\n|---|---|---|---|---|\n".to_owned();
+    let mut table = "| Key | Default | Range | Ideal | Source | Meaning |\n|---|---|---|---|---|---|\n".to_owned();
     for constant in Model::CONSTANTS {
         let [default, ideal] = [Model::new, Model::ideal].map(|model| {
             let values = [Sdk::Python, Sdk::Java, Sdk::Go].map(|sdk| (constant.get)(&model(sdk)).to_string());
             if values.iter().all(|value| *value == values[0]) { values[0].clone() } else { values.join(", ") }
         });
         let ideal = if ideal == default { "" } else { &ideal };
+        let range = match constant.doubt {
+            Doubt::None => String::new(),
+            Doubt::Factor(factor) => format!("×{factor}"),
+            Doubt::Between(low, high) => format!("{low} to {high}"),
+        };
         table += &format!(
-            "| `{}` | {default} | {ideal} | {:?} | {} |\n",
+            "| `{}` | {default} | {range} | {ideal} | {:?} | {} |\n",
             constant.name, constant.provenance, constant.meaning
         );
     }

@@ -36,6 +36,8 @@ fn every_key_of_a_step_reaches_the_job() {
         [service.db]
     "#;
     let expected = Step {
+        scratch: Bytes::ZERO,
+        sink: dfsim_core::Sink::Plain,
         name: "Work".into(),
         kind: Kind::Map { keys: Some(Keys { count: 1e6, zipf: Some(1.1), hot: vec![0.3] }) },
         inputs: vec![0],

@@ -48,6 +48,7 @@ impl Exam<'_> {
         let (kind, weight) = match failure.cause {
             Cause::OutOfMemory | Cause::GcThrashing => return None,
             Cause::WorkItemFailed => (Bottleneck::FailingElements, FATAL),
+            Cause::TooLarge => (Bottleneck::TooLarge, FATAL),
             Cause::ServiceUnavailable if self.longest_outage().is_some() && !self.has_limits() => {
                 (Bottleneck::Outage, FATAL)
             }

@@ -25,6 +25,7 @@ pub enum Bottleneck {
     FailingElements,
     LostShuffle,
     DiskFull,
+    TooLarge,
     TimeLimit,
     HotKey,
     TooFewKeys,

@@ -6,9 +6,6 @@ use super::{Bottleneck, Exam, Symptom};
 use crate::backlog::too_far_behind;
 use crate::words::{count, percent};
 
-/// Dataflow does not grow a batch pool whose CPU use is below this: <https://cloud.google.com/dataflow/docs/horizontal-autoscaling>.
-const IDLE_CPU: f64 = 0.05;
-
 impl<'a> Exam<'a> {
     /// What holds back the stages that have work for every thread: one symptom a kind, from its longest stage.
     pub(super) fn saturation(&self, capped: &[Symptom]) -> Vec<Symptom> {
@@ -177,7 +174,7 @@ impl<'a> Exam<'a> {
         if hurried && run.workers_peak >= self.job.most_workers() {
             let evidence = format!("The pool reaches its limit of {workers} with work for more.");
             Some((Bottleneck::WorkerLimit, 0.95, evidence))
-        } else if hurried && run.cpu_utilization < IDLE_CPU && !streaming {
+        } else if hurried && run.held_by_low_cpu {
             let evidence =
                 format!("The pool stays at {workers}: it uses {cpu} of its CPU, and Dataflow adds none under 5%.");
             Some((Bottleneck::NotScaling, 1.1, evidence))
@@ -189,9 +186,11 @@ impl<'a> Exam<'a> {
             ))
         } else if run.workers_peak > self.job.options.workers && (self.late || !streaming) {
             let start = count(self.job.options.workers, "worker");
-            let boot = self.job.model.boot_time + self.job.model.harness_start_time;
+            let model = &self.job.model;
+            let boot = model.added_start_up();
+            let climb = boot + model.autoscaling_ramp_time / 2.0;
             let evidence = format!("The pool grows from {start} to {workers}, and each new one takes {boot} to start.");
-            Some((Bottleneck::SlowScaling, if streaming { 0.95 } else { boot / run.duration }, evidence))
+            Some((Bottleneck::SlowScaling, if streaming { 0.95 } else { (climb / run.duration).min(0.9) }, evidence))
         } else {
             None
         }

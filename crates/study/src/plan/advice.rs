@@ -5,10 +5,10 @@ use dfsim_scenario::machine;
 
 use super::{Blocked, Effort, Plan, Planner, RunnerUp};
 use crate::backlog::too_far_behind;
+use crate::jury::lack_of_confidence;
 use crate::knobs::{set, step_path};
 use crate::lab::merged;
 use crate::limit::culprit;
-use crate::spread::lack_of_confidence;
 use crate::target::{Goal, cost, misses, peak_vcpus, recovery_share, wait};
 use crate::words::{count, percent};
 

@@ -173,13 +173,16 @@ impl Workload {
             true => Floor { vm_seconds: vm_seconds * 0.9, overhead: 0.0, base_cost: hourly, worker_cost: 0.0 }
                 .fixed(shape, 0.0, hourly),
             false => {
+                // Unless the scenario states it, it is shorter on a stronger machine.
+                let harness =
+                    model.harness_start_time.min(dfsim_core::Model::on(job.sdk, &options.machine).harness_start_time);
                 let (overhead, per_second) =
-                    (model.boot_time + model.harness_start_time + model.shutdown_time, hourly / Seconds::HOUR.0);
+                    (model.boot_time + harness + model.shutdown_time, hourly / Seconds::HOUR.0);
                 let base_cost = vm_seconds * per_second;
                 Floor { vm_seconds, overhead: overhead.0, base_cost, worker_cost: 0.0 }.fixed(
                     shape,
                     base_cost,
-                    model.harness_start_time.0 * per_second,
+                    harness.0 * per_second,
                 )
             }
         }

@@ -14,8 +14,8 @@ use serde::Serialize;
 
 use crate::Progress;
 use crate::diagnosis::Symptom;
+use crate::jury::{Hearing, Jury, Odds};
 use crate::lab::Lab;
-use crate::spread::{Hearing, Jury, Odds};
 use crate::target::{Verdict, cost, misses, wait};
 use estimate::Workload;
 use search::{Search, Trial};

@@ -107,7 +107,7 @@ fn least_cost(scenario: &Scenario, every: &[(Set, Run)]) -> Option<f64> {
     let mut meeting: Vec<_> = every.iter().filter(|(_, run)| meets(&lab.target, run)).collect();
     meeting.sort_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)));
     let reseeded = |set: &Set| -> Vec<Run> {
-        lab.run_all(&crate::spread::draws(scenario, set, SEEDS).unwrap()).into_iter().map(Result::unwrap).collect()
+        lab.run_all(&crate::spread::draws(scenario, &[], set, SEEDS).unwrap()).into_iter().map(Result::unwrap).collect()
     };
     let met = |runs: &[Run]| runs.iter().filter(|run| meets(&lab.target, run)).count();
     let runs = reseeded(&meeting.first()?.0);
