@@ -12,7 +12,7 @@ Command = list[str | Path]
 
 
 def run(job: str, *values: str) -> Command:
-    return ["run", JOBS / f"{job}.toml", "--json", *sets(*values)]
+    return ["run", JOBS / f"{job}.toml", "--json", "--replicas", "0", *sets(*values)]
 
 
 def best(*commands: Command) -> list[Taken]:

@@ -142,3 +142,21 @@ fn the_report_says_what_limits_the_job() {
         &["What limits it", "cannot be split", "step.Read.reshuffle_after=true"],
     );
 }
+
+#[test]
+fn the_answer_has_a_range_and_names_the_cliff_that_it_straddles() {
+    let scratch = Scratch::new(BATCH);
+    let first_line = |line: &str| scratch.stdout(line).lines().next().unwrap().to_owned();
+    assert_has(&first_line("run job.toml --set model="), &["Succeeds in ", " min to ", " to $"]);
+    assert!(!first_line("run job.toml --set model= --replicas 0").contains(" to "));
+    // Four copies and the OS fill 15 GiB at 3.5 GiB each.
+    std::fs::write(
+        scratch.path("tight.toml"),
+        format!("guessed = ['step.Work.memory.per_instance']\n{}", BATCH.replace("1 GiB", "3 GiB")),
+    )
+    .unwrap();
+    assert_has(
+        &scratch.stdout("run tight.toml --set model="),
+        &["on the edge of its memory", "measure step.Work.memory.per_instance"],
+    );
+}

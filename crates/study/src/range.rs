@@ -12,9 +12,9 @@ use crate::spread::{Replica, Spread, Widest, replicate};
 /// The draws of a small job, and of a large one.
 const MOST_DRAWS: f64 = 40.0;
 const FEWEST_DRAWS: f64 = 8.0;
-/// The `Run::effort` that all the draws may take: about 50 ms of one core in batch, and 1 s in streaming.
-const BATCH_EFFORT: f64 = 3e5;
-const STREAMING_EFFORT: f64 = 6e6;
+/// The `Run::effort` that all the draws may take: up to about 50 ms of one core in batch, and 0.7 s in streaming.
+const BATCH_EFFORT: f64 = 4e5;
+const STREAMING_EFFORT: f64 = 1.2e7;
 /// For so many draws, one more input is moved to both of its ends.
 const DRAWS_FOR_EACH_TRIED: usize = 8;
 /// Nothing that a user can measure narrows these.

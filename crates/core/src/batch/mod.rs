@@ -23,8 +23,9 @@ use crate::units::{Instant, Rate, Work};
 use crate::worker::{Bundle, Loads, Spec, Thread, Worker};
 use crate::{Bytes, Cause, EventKind, Failure, Job, Machine, Outcome, Step};
 
-/// As parts of [`crate::Run::effort`]: a bundle of a job that calls services, and a look at one running thread.
-const CALLER_EFFORT: f64 = 4.0;
+/// As parts of [`crate::Run::effort`]: a bundle whose pace must be solved for, because it shares a service or the
+/// vCPUs with others, and a look at one running thread.
+const SHARING_EFFORT: f64 = 4.0;
 const THREAD_EFFORT: f64 = 0.05;
 
 pub(crate) struct Batch<'a> {
@@ -288,7 +289,9 @@ impl Workload for Batch<'_> {
         }
     }
 
-    fn finish(mut self, _: &Cluster, _: &Services, now: Instant) -> Ending {
+    fn finish(mut self, cluster: &Cluster, _: &Services, now: Instant) -> Ending {
+        let mut shapes = cluster.pools.iter().map(|pool| &pool.spec().shape);
+        let shares = !self.job.services.is_empty() || shapes.any(|shape| shape.threads > shape.machine.vcpus);
         let mut metered = Bytes::ZERO;
         let (mut source_elements, mut length, mut length_done) = (0.0, Work::ZERO, Work::ZERO);
         for (index, (stage, count)) in StageId::zip(self.plan.iter().zip(&mut self.stages.counts)) {
@@ -309,7 +312,7 @@ impl Workload for Batch<'_> {
             failure: self.failure,
             open_ended: false,
             held_by_low_cpu: self.autoscalers.iter().any(Policy::was_held_by_low_cpu),
-            effort: self.stages.started as f64 * if self.job.services.is_empty() { 1.0 } else { CALLER_EFFORT }
+            effort: self.stages.started as f64 * if shares { SHARING_EFFORT } else { 1.0 }
                 + self.threads_seen * THREAD_EFFORT,
             throughput: Rate(processed / (now + self.job.model.shutdown_time).0.max(f64::MIN_POSITIVE)),
             retries: self.stages.retries,

@@ -63,6 +63,8 @@ fn a_join_keeps_both_inputs() {
     let job = imported(&[&pipeline(&[read(), text_read("Users", "users"), join], &[])]);
     assert_eq!(job.text("step.Join.kind"), "group_by_key");
     assert_eq!(job.list("step.Join.input"), ["Read".into(), "Users".into()]);
+    let kind = &job.scenario.job().unwrap().steps[2].kind;
+    assert!(matches!(kind, dfsim_core::Kind::GroupByKey { collects: true, .. }), "in Python it holds a key's values");
 }
 
 #[test]
@@ -135,4 +137,17 @@ fn the_three_forms_give_the_same_scenario() {
     for form in [json.as_bytes(), text.as_bytes(), &utf16] {
         assert_eq!(imported(&[form]).imported.scenario, expected.imported.scenario);
     }
+}
+
+#[test]
+fn a_write_says_where_it_goes() {
+    let writing = |class: &str, part: &str| {
+        let write = composite("", "Write", vec![par_do(&format!("Write/{part}"), READ)]).class(class);
+        let job = imported(&[&pipeline(&[read(), write], &[])]);
+        job.text("step.Write.sink") + &job.text("step.Write.format")
+    };
+    let bigquery = "apache_beam.io.gcp.bigquery.WriteToBigQuery";
+    assert_eq!(writing(bigquery, "_StreamToBigQuery/StreamInsertRows"), "bigquery_streaming_inserts");
+    assert_eq!(writing(bigquery, "BigQueryBatchFileLoads/WriteRecordsToFile"), "bigquery_file_loads");
+    assert_eq!(writing("apache_beam.io.parquetio.WriteToParquet", "WriteBundles"), "parquet");
 }

@@ -74,6 +74,9 @@ pub(crate) fn job(scenario: &Scenario, notes: &mut Notes) -> Checked<Built> {
     };
     let mut resolved = launch.resolve(notes)?;
     resolved.options.flex_template = table.text("template") == Some("flex");
+    if resolved.options.at_least_once {
+        root.list("step").iter().try_for_each(sink::check_at_least_once)?;
+    }
     let job = Job {
         mode,
         sdk,

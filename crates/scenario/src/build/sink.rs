@@ -34,3 +34,12 @@ pub(super) fn sink(node: &Node) -> Checked<Sink> {
         max_buffering: node.time("max_buffering"),
     })
 }
+
+pub(super) fn check_at_least_once(step: &Node) -> Checked<()> {
+    match step.get("sink").filter(|_| step.text("sink") == Some("bigquery_file_loads")) {
+        Some(sink) => Err(sink
+            .problem("Dataflow refuses BigQuery's file loads in at-least-once mode")
+            .help("use \"bigquery_storage_write_at_least_once\"")),
+        None => Ok(()),
+    }
+}

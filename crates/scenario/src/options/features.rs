@@ -24,9 +24,14 @@ pub(super) const ONE_PROCESS: &[&str] = &["no_use_multiple_sdk_containers"];
 pub(super) const MANY_PROCESSES: &[&str] = &["use_multiple_sdk_containers"];
 
 pub(super) const AT_LEAST_ONCE: &str = "streaming_mode_at_least_once";
+pub(super) const EXACTLY_ONCE: &str = "streaming_mode_exactly_once";
 
-const OPPOSITES: [[&[&str]; 2]; 3] =
-    [[RUNNER_V2_ON, RUNNER_V2_OFF], [ENGINE_ON, ENGINE_OFF], [ONE_PROCESS, MANY_PROCESSES]];
+const OPPOSITES: [[&[&str]; 2]; 4] = [
+    [RUNNER_V2_ON, RUNNER_V2_OFF],
+    [ENGINE_ON, ENGINE_OFF],
+    [ONE_PROCESS, MANY_PROCESSES],
+    [&[AT_LEAST_ONCE], &[EXACTLY_ONCE]],
+];
 
 const MODELLED: &[&str] = &[
     "shuffle_mode",
@@ -60,7 +65,7 @@ const NO_EFFECT: &[&str] = &[
     "use_network_tags",
     "use_network_tags_for_flex_templates",
     "use_fastavro",
-    "streaming_mode_exactly_once",
+    EXACTLY_ONCE,
     "automatically_use_created_reservation",
 ];
 

@@ -65,7 +65,7 @@ impl<'a> Launch<'a> {
         options.vertical_scaling = worker.vertical_scaling;
         options.right_fitting = self.right_fitting(&worker.machine, flexrs, pool.autoscaling.is_some(), notes)?;
         options.flexrs = flexrs.is_some();
-        options.at_least_once = self.at_least_once(notes);
+        options.at_least_once = self.at_least_once(notes)?;
         options.cache = self.cache(runner.v2, notes)?;
         options.legacy_state_cache = self.given.number("worker_cache_mb").map(|megabytes| Bytes::MIB * megabytes);
         options.max_heap = self.features().on("set_recommended_max_xmx").map(|_| Bytes::GIB * 32.0);

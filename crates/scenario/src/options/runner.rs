@@ -3,7 +3,7 @@
 use dfsim_core::Sdk;
 
 use super::Launch;
-use super::features::{AT_LEAST_ONCE, ENGINE_OFF, ENGINE_ON, RUNNER_V2_OFF, RUNNER_V2_ON, split};
+use super::features::{AT_LEAST_ONCE, ENGINE_OFF, ENGINE_ON, EXACTLY_ONCE, RUNNER_V2_OFF, RUNNER_V2_ON, split};
 use crate::build::Notes;
 use crate::error::{Checked, Problem};
 use crate::node::Node;
@@ -55,8 +55,13 @@ impl<'a> Launch<'a> {
         Ok(runner_v2 || asked)
     }
 
-    pub(super) fn at_least_once(&self, notes: &mut Notes) -> bool {
+    pub(super) fn at_least_once(&self, notes: &mut Notes) -> Checked<bool> {
         let asked = self.features().on(AT_LEAST_ONCE).is_some();
+        if let Some(other) = self.features().on(EXACTLY_ONCE).filter(|_| asked) {
+            return Err(other
+                .problem(format!("`{EXACTLY_ONCE}` does not go with `{AT_LEAST_ONCE}`"))
+                .help("take one of them out"));
+        }
         match (asked, self.streaming) {
             (true, true) => notes.warn(format!(
                 "`{AT_LEAST_ONCE}` is billed by compute unit, which is not modelled: this bill is by the data processed"
@@ -64,7 +69,7 @@ impl<'a> Launch<'a> {
             (true, false) => notes.warn(format!("`{AT_LEAST_ONCE}` is for streaming jobs only, so it is ignored")),
             _ => {}
         }
-        asked && self.streaming
+        Ok(asked && self.streaming)
     }
 
     fn dataflow_shuffle(&self) -> Checked<bool> {

@@ -8,6 +8,7 @@ mod options;
 mod paths;
 mod questions;
 mod shipped;
+mod sinks;
 mod streaming;
 mod traffic;
 mod values;

@@ -4,6 +4,7 @@ mod explain;
 mod incidents;
 mod limit;
 mod plan;
+mod range;
 mod streaming;
 mod uncertainty;
 
