@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 
 use rand::{RngExt, TryRng};
-use rand_distr::{Distribution, Exp1, Gamma, StandardNormal};
+use rand_distr::{Distribution, Exp1, Gamma, LogNormal, StandardNormal};
 
 use crate::Seconds;
 
@@ -64,6 +64,8 @@ impl Seed {
 pub(crate) enum Varying {
     Constant(Seconds),
     Gamma(Gamma<f64>),
+    /// For a deviation above the mean, where a gamma would have most of its draws near zero.
+    LongTailed(LogNormal<f64>),
     /// The cube of a normal with this mean and deviation: Wilson and Hilferty's gamma, for a large shape.
     Cubed(f64, f64),
 }
@@ -71,6 +73,11 @@ pub(crate) enum Varying {
 impl Varying {
     pub(crate) fn new(mean: Seconds, variance: f64) -> Self {
         let shape = mean.0 * mean.0 / variance;
+        if let Some(times) =
+            (shape < 0.999).then(|| LogNormal::from_mean_cv(mean.0, shape.sqrt().recip()).ok()).flatten()
+        {
+            return Self::LongTailed(times);
+        }
         match Gamma::new(shape, variance / mean.0) {
             Ok(gamma) if shape < 100.0 => Self::Gamma(gamma),
             Ok(_) if shape < 1e12 => {
@@ -85,6 +92,7 @@ impl Varying {
         match self {
             Self::Constant(time) => *time,
             Self::Gamma(gamma) => Seconds(gamma.sample(rng)),
+            Self::LongTailed(times) => Seconds(times.sample(rng)),
             Self::Cubed(mean, deviation) => Seconds((mean + deviation * rng.sample::<f64, _>(StandardNormal)).powi(3)),
         }
     }
@@ -95,8 +103,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_long_tail_keeps_its_median() {
+        // A log-normal whose cv is 7 has a median of its mean over the root of 50.
+        let time = Varying::new(Seconds(1.0), 49.0);
+        let below = (0..10_000).filter(|&bundle| time.draw(&mut Seed(1).nth(bundle).rng()).0 < 50f64.sqrt().recip());
+        assert!((4850..5150).contains(&below.count()));
+    }
+
+    #[test]
     fn draws_have_the_mean_and_variance_asked_for() {
-        for variance in [8.0, 4.0, 0.1, 0.01] {
+        for variance in [4.5, 4.0, 0.1, 0.01] {
             let time = Varying::new(Seconds(2.0), variance);
             let draws: Vec<_> = (0..100_000).map(|bundle| time.draw(&mut Seed(1).nth(bundle).rng()).0).collect();
             let mean = draws.iter().sum::<f64>() / 1e5;

@@ -1,17 +1,19 @@
 //! The values of a scenario that may be wrong, and the range in which each lies nine times in ten.
 
-use dfsim_core::{Detail, Job, Quantity};
-use dfsim_scenario::{Error, Number, Observed, Scenario, Uncertain, Unit};
+use dfsim_core::{Detail, Interval, Job, Quantity, Run};
+use dfsim_scenario::{Error, Number, Observed, Scenario, Set, Uncertain, Unit};
 use serde::Serialize;
 
 use crate::calibrate::Measure;
 
 pub const COST_FACTOR: &str = "model.cost_factor";
 pub const FAMILY_FACTOR: &str = "model.family_factor";
+pub const FLEXRS_WAIT: &str = "model.flexrs_wait";
 /// A guess is good to this factor either way.
 const GUESS: f64 = 2.0;
 /// A scenario matches an observed run if it comes this near to each of its figures, which is about the noise of one run.
 const MATCH: f64 = 0.1;
+const WELL_OFF: f64 = 1.4;
 /// The observed runs that are simulated to find that out, from the last.
 const MOST_OBSERVED: usize = 3;
 
@@ -63,12 +65,13 @@ pub(crate) fn within(number: Number, path: String, factor: f64) -> Option<Uncert
 fn constants(scenario: &Scenario) -> Result<Vec<Uncertain>, Error> {
     let job = scenario.job()?;
     let observed = scenario.observed()?;
-    let matched: Vec<_> =
-        observed.iter().rev().take(MOST_OBSERVED).filter_map(|real| matching(scenario, real)).collect();
-    let is_settled = |path: &str| match path {
-        COST_FACTOR => !matched.is_empty(),
-        FAMILY_FACTOR => matched.iter().any(|real| real.options.machine.speed == job.options.machine.speed),
-        _ => false,
+    let is_settled = |path: &str| {
+        let mut runs = observed.iter().rev().take(MOST_OBSERVED).filter_map(|real| settling(scenario, real, path));
+        match path {
+            COST_FACTOR => runs.next().is_some(),
+            FAMILY_FACTOR => runs.any(|real| real.options.machine.speed == job.options.machine.speed),
+            _ => false,
+        }
     };
     let ranges = job.default_constants().filter_map(|constant| {
         let (unit, value) = match (constant.get)(&job.model) {
@@ -81,20 +84,25 @@ fn constants(scenario: &Scenario) -> Result<Vec<Uncertain>, Error> {
         let (path, number) =
             (format!("model.{}", constant.name), Number { value: Some(value), unit, range: constant.range });
         match constant.doubt {
-            dfsim_core::Doubt::None => None,
-            dfsim_core::Doubt::Factor(factor) => within(number, path, factor),
-            dfsim_core::Doubt::Between(low, high) => Some(Uncertain { path, low, high, number }),
+            Interval::None => None,
+            Interval::Factor(factor) => within(number, path, factor),
+            Interval::Between(low, high) => Some(Uncertain { path, low, high, number }),
         }
     });
     Ok(ranges.filter(|input| !is_settled(&input.path) && scenario.get(&input.path).is_none()).collect())
 }
 
-/// The job of an observed run, if the scenario gives the times and costs that it had.
-fn matching(scenario: &Scenario, real: &Observed) -> Option<Job> {
+/// The job of an observed run, if the scenario gives the times and costs that it had, and would not with the factor at
+/// `path` well off. A run that is all start-up, or a stream's throughput that is just its input, settles nothing.
+fn settling(scenario: &Scenario, real: &Observed, path: &str) -> Option<Job> {
     let scenario = scenario.with(&real.set).ok()?;
     let mut figures = Measure::observed(real, &Default::default());
     figures.retain(|(measure, _)| !matches!(measure, Measure::PeakMemory | Measure::Workers));
-    let run = (!figures.is_empty()).then(|| scenario.simulate(Detail::NONE).ok())??;
-    let is_near = |(measure, value): &(Measure, f64)| (measure.of(&run) / value - 1.0).abs() <= MATCH;
-    (run.failure.is_none() && figures.iter().all(is_near)).then(|| scenario.job().ok())?
+    let matches = |scenario: &Scenario| {
+        let is_near = |run: &Run, (measure, value): &(Measure, f64)| (measure.of(run) / value - 1.0).abs() <= MATCH;
+        let run = scenario.simulate(Detail::NONE);
+        run.is_ok_and(|run| run.failure.is_none() && figures.iter().all(|figure| is_near(&run, figure)))
+    };
+    let off = scenario.with(&Set::from([(path.into(), WELL_OFF.into())])).ok()?;
+    (matches(&scenario) && !matches(&off)).then(|| scenario.job().ok())?
 }

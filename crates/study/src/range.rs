@@ -5,20 +5,22 @@ use dfsim_scenario::{Error, Scenario, Set, Uncertain};
 use rayon::prelude::*;
 
 use crate::Progress;
-use crate::doubts::{self, COST_FACTOR, Doubt, FAMILY_FACTOR};
+use crate::doubts::{self, COST_FACTOR, Doubt, FAMILY_FACTOR, FLEXRS_WAIT};
 use crate::lab::Lab;
 use crate::spread::{Replica, Spread, Widest, replicate};
 
 /// The draws of a small job, and of a large one.
-const MOST_DRAWS: f64 = 40.0;
-const FEWEST_DRAWS: f64 = 8.0;
+const MOST_DRAWS: usize = 40;
+pub const FEWEST_DRAWS: usize = 8;
 /// The `Run::effort` that all the draws may take: up to about 50 ms of one core in batch, and 0.7 s in streaming.
 const BATCH_EFFORT: f64 = 4e5;
 const STREAMING_EFFORT: f64 = 1.2e7;
-/// For so many draws, one more input is moved to both of its ends.
-const DRAWS_FOR_EACH_TRIED: usize = 8;
+/// For so many draws, one more input is tried alone.
+const DRAWS_FOR_EACH_TRIED: usize = 5;
+/// An input is worth naming if it alone moves the answer by this share of the draws' standard deviation.
+const WORTH_NAMING: f64 = 0.7;
 /// Nothing that a user can measure narrows these.
-const CHANCE: [&str; 2] = ["model.day_factor", "model.flexrs_wait"];
+const CHANCE: [&str; 3] = ["model.day_factor", "model.error_factor", FLEXRS_WAIT];
 
 /// The spread of the scenario whose own result is `run`. With no `replicas` asked for, a larger job gets fewer, and there
 /// are none for an exact run, or for an ideal one with nothing uncertain.
@@ -35,7 +37,7 @@ pub fn range(
         None if is_certain || run.streaming.is_some() && scenario.job()?.model.exact => return Ok(None),
         None => {
             let effort = if run.streaming.is_some() { STREAMING_EFFORT } else { BATCH_EFFORT };
-            (effort / run.effort).clamp(FEWEST_DRAWS, MOST_DRAWS) as usize
+            ((effort / run.effort) as usize).clamp(FEWEST_DRAWS, MOST_DRAWS)
         }
     };
     progress.expect(count);
@@ -62,28 +64,26 @@ fn widest(lab: &Lab, mut doubts: Vec<(Uncertain, Doubt)>, drawn: &[(Set, Replica
                 .collect();
             // Among many constants, a few draws single one out by chance more often than not.
             let is_likely = source != Doubt::Assumed || [COST_FACTOR, FAMILY_FACTOR].contains(&input.path.as_str());
-            (correlation(&values, &sizes).abs() + if is_likely { 0.5 } else { 0.0 }, input, source)
+            let correlation = covariance(&values, &sizes) / (deviation(&values) * deviation(&sizes)).max(1e-12);
+            let worse = if correlation < 0.0 { input.low } else { input.high };
+            let set = Set::from([(input.path.clone(), input.number.write(worse))]);
+            (correlation.abs() + if is_likely { 0.5 } else { 0.0 }, set, Widest { path: input.path, source })
         })
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.truncate((drawn.len() / DRAWS_FOR_EACH_TRIED).clamp(1, 8));
-    if ranked.len() > 1 {
-        ranked.par_iter_mut().with_max_len(1).for_each(|(swing, input, _)| {
-            let moved = |end: f64| lab.run(&Set::from([(input.path.clone(), input.number.write(end))])).ok();
-            let ends = [input.low, input.high].into_iter().filter_map(moved);
-            *swing = ends.map(|run| (size(&Replica::new(&lab.target, &run)) - base.size).abs()).sum();
-        });
-    }
-    let (_, input, source) =
-        ranked.into_iter().filter(|(swing, ..)| *swing > 0.0).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    Some(Widest { path: input.path, source })
+    let tried = ranked.into_par_iter().with_max_len(1).filter_map(|(_, set, widest)| {
+        Some(((size(&Replica::new(&lab.target, &lab.run(&set).ok()?)) - base.size).abs(), widest))
+    });
+    let (swing, widest) = tried.collect::<Vec<_>>().into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (swing > WORTH_NAMING * deviation(&sizes)).then_some(widest)
 }
 
-fn correlation(a: &[f64], b: &[f64]) -> f64 {
-    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-    let covariance = |a: &[f64], b: &[f64]| {
-        let (mean_a, mean_b) = (mean(a), mean(b));
-        a.iter().zip(b).map(|(a, b)| (a - mean_a) * (b - mean_b)).sum::<f64>()
-    };
-    covariance(a, b) / (covariance(a, a) * covariance(b, b)).sqrt().max(1e-12)
+fn covariance(a: &[f64], b: &[f64]) -> f64 {
+    let [mean_a, mean_b] = [a, b].map(|values| values.iter().sum::<f64>() / values.len() as f64);
+    a.iter().zip(b).map(|(a, b)| (a - mean_a) * (b - mean_b)).sum::<f64>() / a.len() as f64
+}
+
+fn deviation(values: &[f64]) -> f64 {
+    covariance(values, values).sqrt()
 }

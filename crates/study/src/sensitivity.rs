@@ -56,8 +56,10 @@ pub fn sensitivity(scenario: &Scenario, progress: &dyn Progress) -> Result<Sensi
     let lab = Lab::new(scenario, progress);
     let (job, run) = (scenario.job()?, lab.run(&Set::new())?);
     let mut ranges = doubts::all(scenario)?;
-    let stated =
-        stated_costs(&job, &run).into_iter().filter_map(|path| within(scenario.number(&path).ok()?, path, STATED));
+    let calibrated = !doubts::is_ideal(scenario) && ranges.iter().all(|(input, _)| input.path != doubts::COST_FACTOR);
+    let stated = stated_costs(&job, &run, calibrated)
+        .into_iter()
+        .filter_map(|path| within(scenario.number(&path).ok()?, path, STATED));
     for input in stated {
         if ranges.iter().all(|(other, _)| other.path != input.path) {
             ranges.push((input, Doubt::Stated));
@@ -105,11 +107,15 @@ impl Influence {
     }
 }
 
-fn stated_costs(job: &Job, run: &Run) -> Vec<String> {
+fn stated_costs(job: &Job, run: &Run, calibrated: bool) -> Vec<String> {
     let mut busiest: Vec<_> = run.steps.iter().collect();
     busiest.sort_by(|a, b| b.wall_time.0.total_cmp(&a.wall_time.0));
     let mut paths = Vec::new();
-    for step in busiest.iter().take(STEPS).filter_map(|busy| job.steps.iter().find(|step| step.name == busy.name)) {
+    for step in busiest
+        .iter()
+        .take(if calibrated { 0 } else { STEPS })
+        .filter_map(|busy| job.steps.iter().find(|step| step.name == busy.name))
+    {
         paths.extend(["cpu", "wait", "batch_cpu"].map(|key| step_path(step, key)));
         paths.extend(step.call.map(|call| service_path(&job.services[call.service], "latency")));
     }

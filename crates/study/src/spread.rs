@@ -22,7 +22,7 @@ pub struct Spread {
     pub replicas: usize,
     /// The paths that were drawn. With none, the replicas differ only in their seed.
     pub uncertain: Vec<String>,
-    /// Of those, the one whose true value would narrow the ranges most. Only `run` looks for it.
+    /// Of those, the one whose true value would narrow the ranges most, if any would by much. Only `run` looks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub widest: Option<Widest>,
     /// The job succeeds, or keeps up.

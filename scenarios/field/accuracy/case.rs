@@ -21,6 +21,8 @@ pub(crate) struct Case {
 pub(crate) enum Change {
     Times(f64),
     To(&'static str),
+    /// Takes out what the case states.
+    Unstated,
 }
 
 pub(crate) struct Prediction {
@@ -66,23 +68,24 @@ impl Case {
                 if let Some(failure) = &run.failure {
                     return Err(miette!("{}, {name} fails, and the real job did not: {}", self.id, failure.message));
                 }
-                predictions.push(Prediction {
-                    name,
-                    scenario,
-                    run,
-                    figures: Measure::observed(real, &Default::default()),
-                });
+                // A pool that stopped at its ceiling says little of the autoscaler.
+                let ceiling = scenario.job()?.options.autoscaling.map(|limits| f64::from(limits.max_workers));
+                let mut figures = Measure::observed(real, &Default::default());
+                figures.retain(|(measure, value)| !(matches!(measure, Measure::Workers) && Some(*value) == ceiling));
+                predictions.push(Prediction { name, scenario, run, figures });
             }
         }
         Ok(predictions)
     }
 
-    /// The constants for a run with these settings. One that the case states stays.
+    /// The constants for a run with these settings. One that the case states stays, unless it is taken out.
     fn changed(&self, set: &Set, changes: &[(&str, Change)]) -> Result<Set> {
         let (scenario, mut changed) = (self.scenario.with(set)?, Set::new());
-        for &(path, change) in changes.iter().filter(|(path, _)| scenario.get(path).is_none()) {
+        for &(path, change) in changes {
             let number = scenario.number(path)?;
             let value = match change {
+                Change::Unstated => "".into(),
+                _ if scenario.get(path).is_some() => continue,
                 Change::Times(factor) => number.write(number.value.unwrap_or_default() * factor),
                 Change::To(value) => value.into(),
             };

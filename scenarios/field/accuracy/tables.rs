@@ -54,7 +54,7 @@ impl Scores {
             "- **Published Dataflow jobs:** over {} figures, each with its source left out of the model, the mean error is {time} in\n  \
              time, {rate} in rate, {cost} in cost and {workers} in workers. The ranges hold {} of the figures.",
             all.len(),
-            coverage(&all)
+            coverage(&all, 1)
         )
     }
 
@@ -63,10 +63,25 @@ impl Scores {
             let errors = [mean_error(scores, 0), mean_error(scores, 1)];
             let median = percent(median(scores.iter().map(|score| score.errors[1].abs())));
             let width = format!("{:.2}", median_width(scores));
-            [name.into(), scores.len().to_string()].into_iter().chain(errors).chain([median, coverage(scores), width])
+            [name.into(), scores.len().to_string()].into_iter().chain(errors).chain([
+                median,
+                coverage(scores, 0),
+                coverage(scores, 1),
+                width,
+            ])
         };
-        let columns =
-            |first| [first, "Figures", "Mean error, as fitted", "Source left out", "Its median", "In range", "Width"];
+        let columns = |first| {
+            [
+                first,
+                "Figures",
+                "Mean error, as fitted",
+                "Source left out",
+                "Its median",
+                "In range, as fitted",
+                "Left out",
+                "Width",
+            ]
+        };
         let kinds = KINDS
             .iter()
             .enumerate()
@@ -142,8 +157,10 @@ impl Score {
         }
     }
 
-    fn is_in_range(&self) -> bool {
-        self.band.is_some_and(|band| (band.p5..=band.p95).contains(&self.published))
+    /// With the source left out, the range moves with the figure.
+    fn is_in_range(&self, side: usize) -> bool {
+        let moved = (1.0 + self.errors[side]) / (1.0 + self.errors[0]);
+        self.band.is_some_and(|band| (band.p5 * moved..=band.p95 * moved).contains(&self.published))
     }
 
     fn row(&self, is_first: bool) -> Vec<String> {
@@ -155,7 +172,7 @@ impl Score {
             _ => Seconds(value).to_string(),
         };
         let share = |end: f64| format!("{:+.0}%", (end / self.published - 1.0) * 100.0);
-        let missed = if self.is_in_range() { "" } else { " (missed)" };
+        let missed = if self.is_in_range(0) { "" } else { " (missed)" };
         let range = self.band.map(|band| format!("{} to {}{missed}", share(band.p5), share(band.p95)));
         let case = if is_first { self.case.clone() } else { String::new() };
         let figures = [show(self.published), show(self.published * (1.0 + self.errors[0])), range.unwrap_or_default()];
@@ -171,8 +188,8 @@ fn mean_error(scores: &[&Score], side: usize) -> String {
     percent(scores.iter().map(|score| score.errors[side].abs()).sum::<f64>() / scores.len() as f64)
 }
 
-fn coverage(scores: &[&Score]) -> String {
-    percent(scores.iter().filter(|score| score.is_in_range()).count() as f64 / scores.len() as f64)
+fn coverage(scores: &[&Score], side: usize) -> String {
+    percent(scores.iter().filter(|score| score.is_in_range(side)).count() as f64 / scores.len() as f64)
 }
 
 fn median_width(scores: &[&Score]) -> f64 {

@@ -9,7 +9,8 @@ use crate::pool::Pool;
 use crate::units::Instant;
 use crate::{Autoscaling, Seconds};
 
-const SMALL_POOL: usize = 256;
+/// The running bundles whose progress is looked up. Only where there are few is one a large part of its stage.
+const MOST_LOOKED_UP: usize = 256;
 
 /// None until some bundle is at work, since there is no throughput to go by.
 pub(super) fn observe(
@@ -48,8 +49,7 @@ pub(super) fn observe(
         elapsed = elapsed.max(now - count.start.unwrap_or(now));
         usable_threads += parts(backlog.units(), length.at_pace(pace)).max(bundles);
     }
-    // Only in a small pool is a bundle in hand a large part of its stage.
-    for (_, progress) in pool.ready().flat_map(|(_, worker)| worker.running(now)).take(SMALL_POOL) {
+    for (_, progress) in pool.ready().flat_map(|(_, worker)| worker.running(now)).take(MOST_LOOKED_UP) {
         let seen = stragglers::observe(&progress, stages, spec);
         done += seen.time * seen.done;
     }

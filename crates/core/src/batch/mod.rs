@@ -60,7 +60,7 @@ impl<'a> Batch<'a> {
             plan,
             stages,
             autoscalers: vec![Policy::default(); cluster.pools.len()],
-            too_large: plan.iter().map(|stage| stage.too_large(job)).collect(),
+            too_large: plan.iter().map(|stage| stage.too_large(1.0, job)).collect(),
             scratch: match job.steps.iter().any(|step| step.scratch > Bytes::ZERO) {
                 true => plan.iter().map(|stage| stage.scratch(job)).collect(),
                 false => Vec::new(),
@@ -165,12 +165,13 @@ impl<'a> Batch<'a> {
             self.failure = self.stages.active.iter().find_map(|&stage| self.too_large[stage].clone());
         }
         if ended_a_stage && job.model.bandwidth_limits {
-            let (data, disks) = (self.shuffle_on_disks(), job.options.disk.size * f64::from(cluster.pools.vms()));
+            let free = (job.options.disk.size - job.model.os_disk).max(Bytes::ZERO);
+            let (data, disks) = (self.shuffle_on_disks(), free * f64::from(cluster.pools.vms()));
             if data > disks {
                 self.fail(
                     Cause::DiskFull,
                     None,
-                    format!("the shuffle holds {data}, and the workers' disks hold {disks}"),
+                    format!("the shuffle holds {data}, and the workers' disks have {disks} free"),
                 );
             }
         }
@@ -311,6 +312,7 @@ impl Workload for Batch<'_> {
             outcome: if self.failure.is_some() { Outcome::Failed } else { Outcome::Succeeded },
             failure: self.failure,
             open_ended: false,
+            stuck: None,
             held_by_low_cpu: self.autoscalers.iter().any(Policy::was_held_by_low_cpu),
             effort: self.stages.started as f64 * if shares { SHARING_EFFORT } else { 1.0 }
                 + self.threads_seen * THREAD_EFFORT,

@@ -10,13 +10,16 @@ use crate::services::Services;
 use crate::units::Instant;
 use crate::worker::Shape;
 use crate::{
-    Job, MemoryUse, Mode, PoolRun, ResourceHints, Run, Seconds, Span, StageRun, Step, StepRun, ThreadTime, Trace,
+    Bytes, Failure, Job, MemoryUse, Mode, PoolRun, ResourceHints, Run, Seconds, Span, StageRun, Step, StepRun,
+    ThreadTime, Trace,
 };
 
 pub(crate) struct Finished {
     pub run: Run,
     /// Whether a longer run could have another outcome.
     pub open_ended: bool,
+    /// Why a stream could not really have been processed, although this run did so.
+    pub stuck: Option<Failure>,
 }
 
 impl<W: Workload> Engine<'_, W> {
@@ -90,7 +93,7 @@ impl<W: Workload> Engine<'_, W> {
             timeline,
             trace,
         };
-        Finished { run, open_ended: ending.open_ended }
+        Finished { run, open_ended: ending.open_ended, stuck: ending.stuck }
     }
 }
 
@@ -122,6 +125,10 @@ impl Records {
                 stage: rank[span.stage as usize] as u32,
                 ..span
             }));
+        }
+        // No worker of a job that never starts has a reading.
+        if all.memory.limit == Bytes::ZERO {
+            all.memory.limit = job.options.machine.memory;
         }
         all
     }

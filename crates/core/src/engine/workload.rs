@@ -36,6 +36,8 @@ pub(crate) struct Ending {
     pub outcome: Outcome,
     /// Whether a longer run could have another outcome.
     pub open_ended: bool,
+    /// Why a stream could not really have been processed, although this run did so.
+    pub stuck: Option<Failure>,
     pub held_by_low_cpu: bool,
     pub effort: f64,
     pub failure: Option<Failure>,

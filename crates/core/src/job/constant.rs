@@ -23,7 +23,7 @@ pub enum Quantity {
 
 /// The range in which a constant's true value lies, nine times in ten.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Doubt {
+pub enum Interval {
     None,
     /// Within this factor either way. A share moves by its odds.
     Factor(f64),
@@ -37,7 +37,7 @@ pub struct Constant {
     pub name: &'static str,
     pub meaning: &'static str,
     pub provenance: Provenance,
-    pub doubt: Doubt,
+    pub doubt: Interval,
     /// The least and greatest values that make sense, in the quantity's base unit.
     pub range: (f64, f64),
     pub get: fn(&Model) -> Quantity,

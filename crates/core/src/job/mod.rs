@@ -7,7 +7,7 @@ mod options;
 mod step;
 mod traffic;
 
-pub use constant::{Constant, Doubt, Provenance, Quantity};
+pub use constant::{Constant, Interval, Provenance, Quantity};
 pub use model::Model;
 pub use options::*;
 pub use step::*;
@@ -176,7 +176,7 @@ impl Job {
 
     /// A CPU time that is known for an N1 vCPU, as the model takes it.
     pub(crate) fn cpu_work(&self, time: Seconds) -> Work {
-        Work::lasting(time * (self.model.day_factor * self.model.family_factor))
+        Work::lasting(time * (self.model.day_factor * self.model.error_factor * self.model.family_factor))
     }
 
     /// Likewise a CPU time that a step states.
@@ -186,7 +186,7 @@ impl Job {
 
     /// Likewise a wait that a step or a service states.
     pub(crate) fn stated_wait(&self, time: Seconds) -> Seconds {
-        time * (self.model.day_factor * self.model.cost_factor)
+        time * (self.model.day_factor * self.model.error_factor * self.model.cost_factor)
     }
 
     /// The most workers that it may ever have.

@@ -1,8 +1,8 @@
 //! Every constant that Google does not publish, and the switches for what-ifs. Each is written once, below, with
 //! where it comes from; the struct, the presets, the scenario's `[model]` keys and the docs all follow from that.
 
-use super::constant::{Constant, Doubt, Provenance, Quantity};
-use crate::{Bytes, BytesPerSecond, Job, Kind, Machine, Sdk, Seconds, Sink};
+use super::constant::{Constant, Interval, Provenance, Quantity};
+use crate::{Bytes, BytesPerSecond, FileFormat, Job, Kind, Machine, Sdk, Seconds, Sink};
 
 macro_rules! model {
     (@type Time) => { Seconds };
@@ -10,9 +10,9 @@ macro_rules! model {
     (@type Speed) => { BytesPerSecond };
     (@type Number) => { f64 };
     (@type Switch) => { bool };
-    (@doubt) => { Doubt::None };
-    (@doubt $factor:expr) => { Doubt::Factor($factor) };
-    (@doubt $low:expr, $high:expr) => { Doubt::Between($low, $high) };
+    (@doubt) => { Interval::None };
+    (@doubt $factor:expr) => { Interval::Factor($factor) };
+    (@doubt $low:expr, $high:expr) => { Interval::Between($low, $high) };
     ($sdk:ident, $power:ident; $(
         #[doc = $meaning:literal]
         $name:ident: $unit:ident = $default:expr $(; ideal $ideal:expr)?, $range:expr,
@@ -68,7 +68,7 @@ const FACTOR: (f64, f64) = (1e-3, 1e3);
 const NO_TIME: Seconds = Seconds::ZERO;
 
 // CPU times are on an N1 vCPU. Python's are three times what Beam 2.79 took on a 2025 AMD core, a ratio that is assumed.
-// The numbers after `Assumed` or `Measured` are the constant's `Doubt`.
+// The numbers after `Assumed` or `Measured` are the constant's `Interval`.
 model! { sdk, power;
     /// The steps' real times over the stated ones. Its range closes once the scenario matches an observed run
     cost_factor: Number = 1.0, FACTOR, Assumed(1.15), states_times;
@@ -76,6 +76,8 @@ model! { sdk, power;
     family_factor: Number = 1.0, FACTOR, Assumed(1.25), |job| job.options.machine.speed != job.measured_speed;
     /// Times on one day over the usual; a job that was run again cost 8 to 17% more
     day_factor: Number = 1.0, FACTOR, Measured(1.15), always;
+    /// Real times over the model's, for all that it leaves out; from the misses on public jobs
+    error_factor: Number = 1.0, FACTOR, Measured(1.14), always;
     /// Time for which FlexRS holds a job before it starts, which may be up to 6 h
     flexrs_wait: Time = NO_TIME, (0.0, 21_600.0), Assumed(600.0, 21_600.0), |job| job.options.flexrs;
     /// Time that a Flex Template's launcher takes to build the job; two public jobs show 110 and 165 s
@@ -100,14 +102,16 @@ model! { sdk, power;
     worker_variation_limit: Number = 0.75, (0.0, 0.95), Assumed(1.2), |job| job.model.worker_variation > 0.2;
     /// Speed of a hyperthread whose sibling is idle, from CoreMark on N1
     hyperthread_gain: Number = 1.5; ideal 1.0, (1.0, 2.0), Measured(1.1), always;
-    /// Share of a busy VM's speed that is lost each time that its vCPUs double beyond four
-    large_vm_loss: Number = 0.05; ideal 0.0, (0.0, 0.25), Assumed(2.5), |job| job.options.machine.vcpus > 4;
+    /// Share of a busy VM's speed that is lost each time that its vCPUs double beyond `small_vm_vcpus`
+    large_vm_loss: Number = 0.05; ideal 0.0, (0.0, 0.25), Assumed(2.5), large_vm;
+    /// vCPUs up to which a VM loses nothing by its size
+    small_vm_vcpus: Number = 4.0, (1.0, 1e3), Assumed(1.5), large_vm;
     /// vCPUs that a VM's own processes keep busy, which the batch autoscaler sees
     idle_vcpus: Number = 0.08; ideal 0.0, (0.0, 1e3), Assumed(1.5), |job| batch(job) && autoscales(job);
     /// Memory that the OS and Dataflow's own processes take on a VM; Google's stated ceiling
     os_memory: Size = Bytes::GIB, ANY, Documented, always;
-    /// Disk that the OS and the container images take, which `scratch` cannot have
-    os_disk: Size = Bytes::GIB * 10.0; ideal Bytes::ZERO, ANY, Assumed(1.8), |job| job.steps.iter().any(|step| step.scratch.0 > 0.0);
+    /// Disk that the OS and the container images take, which `scratch` and a shuffle cannot have
+    os_disk: Size = Bytes::GIB * 10.0; ideal Bytes::ZERO, ANY, Assumed(1.8), |job| sorts(job) || job.steps.iter().any(|step| step.scratch.0 > 0.0);
     /// Memory of an idle SDK process
     process_memory: Size = Bytes::MB * by(sdk, [140.0, 200.0, 50.0]); ideal Bytes::ZERO, ANY, Assumed(1.5), always;
     /// Stack and other memory of a busy harness thread, outside the heap; a JVM's stack may reach 1 MiB
@@ -134,6 +138,8 @@ model! { sdk, power;
     kafka_speed: Speed = BytesPerSecond(80e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(2.0), |job| job.streams().any(|it| it.partitions.is_some());
     /// Bytes a second that one vCPU gets out of a compressed file
     decompression_speed: Speed = BytesPerSecond(115e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(1.6), compressed;
+    /// Bytes a second that one vCPU puts into one
+    compression_speed: Speed = BytesPerSecond(25e6); ideal BytesPerSecond::INFINITY, SPEED, Assumed(3.0), compresses;
     /// CPU to start and finish a bundle
     bundle_cpu: Time = Seconds(by(sdk, [2e-3, 0.2e-3, 0.2e-3])); ideal NO_TIME, ANY, Assumed(2.0), always;
     /// Time that a batch thread waits for the service between bundles, after a split too
@@ -184,8 +190,8 @@ model! { sdk, power;
     min_split_gain: Time = Seconds(10.0), (0.1, 1e15), Assumed(2.0), batch;
     /// Time between the autoscaler's decisions
     autoscaling_period: Time = Seconds(30.0), PERIOD, Documented, autoscales;
-    /// A batch pool aims at its stages' work in worker-minutes, to this power; from public pools of 2 to 500 workers
-    autoscaling_exponent: Number = 0.75, (0.1, 1.0), Measured, |job| batch(job) && autoscales(job);
+    /// A batch pool aims at its stages' work in worker-minutes, to this power; public pools of 2 to 500 workers bear it out
+    autoscaling_exponent: Number = 0.75, (0.1, 1.0), Assumed(1.1), |job| batch(job) && autoscales(job);
     /// A batch pool's aim is also multiplied by this
     autoscaling_scale: Number = 0.45, (0.01, 100.0), Measured(1.4), |job| batch(job) && autoscales(job);
     /// Time into a stage over which a batch pool climbs to that aim
@@ -295,6 +301,10 @@ fn states_times(job: &Job) -> bool {
     job.steps.iter().any(any)
 }
 
+fn large_vm(job: &Job) -> bool {
+    f64::from(job.options.machine.vcpus) > job.model.small_vm_vcpus
+}
+
 fn writes(job: &Job) -> bool {
     side_inputs(job) || job.steps.iter().any(|step| matches!(step.kind, Kind::Write { .. }))
 }
@@ -313,6 +323,10 @@ fn jvm(job: &Job) -> bool {
 
 fn compressed(job: &Job) -> bool {
     job.steps.iter().any(|step| matches!(&step.kind, Kind::Read(source) if source.compressed))
+}
+
+fn compresses(job: &Job) -> bool {
+    job.steps.iter().any(|step| step.sink == Sink::Files(FileFormat::CompressedText))
 }
 
 fn side_inputs(job: &Job) -> bool {

@@ -63,6 +63,7 @@ pub enum Sink {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileFormat {
     Text,
+    CompressedText,
     Avro,
     Parquet,
 }

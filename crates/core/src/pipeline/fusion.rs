@@ -201,7 +201,10 @@ impl Fuser<'_> {
                     self.job.steps[side.from].name,
                 )));
             }
-            self.add_to_all(&from, Action::Transfer { channel: Channel::WriteFiles, size: from.size });
+            self.add_to_all(
+                &from,
+                Action::Transfer { channel: Channel::WriteFiles { compressed: false }, size: from.size },
+            );
             for &(stage, _) in &input.parts {
                 self.stages[stage].needs.extend(from.parts.iter().map(|&(producer, _)| producer));
             }
@@ -285,6 +288,7 @@ impl Fuser<'_> {
             windowing: None,
             state: None,
             filling: Seconds::ZERO,
+            until_visible: Seconds::ZERO,
             pieces: Vec::new(),
             tasks: Vec::new(),
             residents: Vec::new(),

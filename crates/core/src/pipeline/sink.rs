@@ -86,7 +86,6 @@ impl Fuser<'_> {
             }
             BigQueryMethod::StorageWrite if streams => (shards, Seconds(5.0)),
             BigQueryMethod::FileLoads if streams && (sharded || sdk != Sdk::Python) => (shards, Seconds(1.0)),
-            _ if shards.is_some() => (shards, Seconds::ZERO),
             _ => return self.fusable(input),
         };
         let sharded = self.shard(input, shards);
@@ -95,7 +94,8 @@ impl Fuser<'_> {
             let automatic = || (input.size * all.0 / job.model.shard_speed).0.ceil().max(1.0);
             let each = (all / shards.map_or_else(automatic, f64::from)).max(Rate(f64::MIN_POSITIVE));
             let full = each.time_for(Requests::of(method, sdk).rows(input.size) - 1.0);
-            self.stages[sharded.parts[0].0].filling = full.min(max_buffering.unwrap_or(usual_buffering));
+            let stated = max_buffering.filter(|_| method != BigQueryMethod::FileLoads);
+            self.stages[sharded.parts[0].0].filling = full.min(stated.unwrap_or(usual_buffering));
             if method == BigQueryMethod::StorageWrite {
                 let buffered = sharded.times(job.model.bigquery_buffered_share);
                 self.add_to_all(&buffered, Action::Transfer { channel: Channel::WriteShuffle, size: input.size });
@@ -107,7 +107,13 @@ impl Fuser<'_> {
     fn send(&mut self, step: &Step, method: BigQueryMethod, rows: &Collection) {
         let (requests, size) = (Requests::of(method, self.job.sdk_of(step)), rows.size);
         if method == BigQueryMethod::FileLoads {
-            return self.write_files(step, FileFormat::Text, rows);
+            // Rows reach the table at the next load, however soon their file was closed.
+            if let (Sink::BigQuery { max_buffering: Some(period), .. }, false) = (step.sink, self.bounded(rows)) {
+                rows.parts.iter().for_each(|&(stage, _)| self.stages[stage].until_visible = period);
+            }
+            if step.call.is_none() {
+                return self.write_files(step, FileFormat::Text, rows);
+            }
         }
         self.add_to_all(rows, Action::Requests { size, rows: requests.rows(size), at_once: requests.at_once });
         // In batch each bundle has a connection of its own. At least once, a worker has one for all.
@@ -129,11 +135,17 @@ impl Fuser<'_> {
             false => model.upload_buffer,
         };
         let own = match format {
-            FileFormat::Text => Bytes::ZERO,
+            FileFormat::Text | FileFormat::CompressedText => Bytes::ZERO,
             FileFormat::Avro => AVRO_BLOCK,
             FileFormat::Parquet => model.row_group_size,
         };
-        self.add_to_all(records, Action::Transfer { channel: Channel::WriteFiles, size });
+        self.add_to_all(
+            records,
+            Action::Transfer {
+                channel: Channel::WriteFiles { compressed: format == FileFormat::CompressedText },
+                size,
+            },
+        );
         self.add_to_all(records, Action::Buffer { size, most: upload + own });
     }
 }

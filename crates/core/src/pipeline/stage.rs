@@ -33,6 +33,8 @@ pub(crate) struct Stage {
     pub state: Option<KeyState>,
     /// In streaming, the time that its batches take to fill.
     pub filling: Seconds,
+    /// The longest that what it has written then waits for a load job.
+    pub until_visible: Seconds,
     /// A bounded input, as first split.
     pub pieces: Vec<Pieces>,
     pub tasks: Vec<Task>,

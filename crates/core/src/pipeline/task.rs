@@ -74,7 +74,7 @@ pub(crate) enum Action {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Channel {
     ReadFiles { compressed: bool },
-    WriteFiles,
+    WriteFiles { compressed: bool },
     ReadStream { partitioned: bool },
     ReadShuffle,
     WriteShuffle,
@@ -256,7 +256,10 @@ impl Charge<'_> {
         let (wait, cpu) = match channel {
             Channel::ReadFiles { compressed: false } => (bytes / model.storage_speed, Seconds::ZERO),
             Channel::ReadFiles { compressed: true } => (bytes / model.storage_speed, bytes / model.decompression_speed),
-            Channel::WriteFiles => (bytes / model.storage_speed * model.write_slowdown, Seconds::ZERO),
+            Channel::WriteFiles { compressed } => {
+                let compressing = if compressed { bytes / model.compression_speed } else { Seconds::ZERO };
+                (bytes / model.storage_speed * model.write_slowdown, compressing)
+            }
             Channel::ReadStream { partitioned } => {
                 let speed = if partitioned { model.kafka_speed } else { model.pubsub_speed };
                 (bytes / model.storage_speed, bytes / speed + checking * elements)
@@ -270,10 +273,10 @@ impl Charge<'_> {
         let total = &mut *self.total;
         total.wait += wait;
         total.cpu += job.cpu_work(cpu);
-        if matches!(channel, Channel::WriteFiles | Channel::WriteShuffle) {
+        if matches!(channel, Channel::WriteFiles { .. } | Channel::WriteShuffle) {
             total.egress += bytes;
         }
-        if !matches!(channel, Channel::ReadFiles { .. } | Channel::WriteFiles) {
+        if !matches!(channel, Channel::ReadFiles { .. } | Channel::WriteFiles { .. }) {
             *if job.options.service_shuffle { &mut total.metered } else { &mut total.disk } += bytes;
         }
     }

@@ -78,11 +78,13 @@ impl Policy {
         if self.wanted.is_empty() {
             self.wanted.push_back((now, workers));
         }
-        // The first go after half of the idle time, and the last after one and a half.
-        let over = |then: Instant| (now - then) / (model.autoscaling_idle_time * 1.5);
-        self.wanted.retain(|&(then, earlier)| earlier > wanted && over(then) < 1.0);
+        // They go evenly over one idle time, with their mean at that time.
+        let (first_goes, last_goes) = (model.autoscaling_idle_time / 2.0, model.autoscaling_idle_time * 1.5);
+        self.wanted.retain(|&(then, earlier)| earlier > wanted && now - then < last_goes);
         let left = |&(then, earlier): &(Instant, f64)| {
-            wanted + (earlier - wanted) * (1.5 * (1.0 - over(then))).min(1.0) - over(then)
+            let share_left = ((last_goes - (now - then)) / (last_goes - first_goes)).min(1.0);
+            // Rounding up would keep the smallest part of a worker to the end, so up to one is taken off on the way.
+            wanted + (earlier - wanted) * share_left - (now - then) / last_goes
         };
         let kept = self.wanted.iter().map(left).fold(0.0, f64::max).ceil().min(workers);
         self.wanted.push_back((now, wanted));

@@ -27,7 +27,12 @@ pub fn simulate_together(jobs: &[Job], detail: Detail) -> Result<Vec<Run>, Refus
     shared.iter().zip(&pipelines).try_for_each(|(job, pipeline)| limits::check(job, pipeline))?;
     let efforts = vec![Cell::new(0.0); jobs.len()];
     let run = |jobs: &[Job], detail, unlimited_memory| {
-        let finished = run_once(jobs, &pipelines, detail, unlimited_memory);
+        let mut finished = run_once(jobs, &pipelines, &[], detail, unlimited_memory);
+        // Only a run shows whether a stream passes a hard limit. If it does, its figures are those of a stalled job.
+        if finished.iter().any(|it| it.stuck.is_some()) {
+            let stuck: Vec<_> = finished.into_iter().map(|it| it.stuck).collect();
+            finished = run_once(jobs, &pipelines, &stuck, detail, unlimited_memory);
+        }
         efforts.iter().zip(&finished).for_each(|(sum, it)| sum.update(|sum| sum + it.run.effort));
         finished
     };
@@ -66,13 +71,20 @@ fn sharing_services(jobs: &[Job]) -> Vec<Job> {
     jobs
 }
 
-fn run_once(jobs: &[Job], pipelines: &[Pipeline], detail: Detail, unlimited_memory: bool) -> Vec<Finished> {
+fn run_once(
+    jobs: &[Job],
+    pipelines: &[Pipeline],
+    stuck: &[Option<Failure>],
+    detail: Detail,
+    unlimited_memory: bool,
+) -> Vec<Finished> {
     let engines = JobId::zip(jobs.iter().zip(pipelines)).map(|(id, (job, pipeline))| -> Box<dyn Running> {
         let plan = (id, job, pipeline);
         if !job.is_streaming() {
             return Box::new(Engine::new(plan, detail, unlimited_memory, |it| Batch::new(it, ATTEMPTS)));
         }
-        let bounded = run_bounded_stages(job, pipeline, unlimited_memory);
+        let stuck = stuck.get(id.index()).cloned().flatten();
+        let bounded = stuck.map_or_else(|| run_bounded_stages(job, pipeline, unlimited_memory), Err);
         match job.model.exact {
             true => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Exact>::new(it, bounded))),
             false => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Fluid>::new(it, bounded))),

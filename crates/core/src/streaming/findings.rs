@@ -54,15 +54,16 @@ pub(super) fn state(queues: &Queues, busiest: &[f64], workers: u32, elapsed: Sec
     (total, failure)
 }
 
-/// The failure of a stage whose elements, commits or scratch files are too large ever to get through.
-pub(super) fn past_a_limit(queues: &Queues, cluster: &Cluster) -> Option<Failure> {
+/// The failure of a stage whose elements, commits or scratch files are too large ever to get through. `busiest` is each
+/// stage's peak of traffic over its mean.
+pub(super) fn past_a_limit(queues: &Queues, busiest: &[f64], cluster: &Cluster) -> Option<Failure> {
     let job = queues.job;
     let scratch = |(id, stage): (StageId, &Stage)| {
         let pool = &cluster.pools[stage.pool];
         let threads = queues.tally.peaks[id].threads.div_ceil(pool.vms().peak.max(1));
         stage.scratch(job) * f64::from(threads)
     };
-    let too_large = queues.streaming().find_map(|(_, stage)| stage.too_large(job));
+    let too_large = queues.streaming().find_map(|(id, stage)| stage.too_large(busiest[id], job));
     too_large.or_else(|| scratch_overflow(queues.streaming().map(scratch).sum(), Bytes::ZERO, job))
 }
 

@@ -108,9 +108,9 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
         of_services.fold(shape.vm_time(demand, machine.speed) / workers, Seconds::max)
     };
     let alone = |demand: &Demand| shape.time_alone(demand, machine.speed);
-    // The elements that are cleared in `queue_time`, when they are spread over so many keys.
-    let cleared = |per_value: Seconds, per_bundle: Seconds, keys: f64| {
-        (model.queue_time / (per_value + per_bundle)).max((model.queue_time - per_bundle * keys) / per_value)
+    // The elements that are cleared in some time, when they are spread over so many keys.
+    let cleared = |time: Seconds, per_value: Seconds, per_bundle: Seconds, keys: f64| {
+        (time / (per_value + per_bundle)).max((time - per_bundle * keys) / per_value)
     };
     let mut room = room_after;
     for queue in queues.iter_mut() {
@@ -121,7 +121,9 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
         queue.limits =
             Limits { least: 1.0, most: 1.0, slots, keys, fetches, room: f64::INFINITY, state_read, ..queue.limits };
         let fixed = alone(&queue.per_bundle).max(Seconds::ZERO) + state_read;
-        room = room.min(cleared(alone(&queue.per_value) / slots, fixed / slots, keys) / queue.share);
+        // Where even a bundle of one element is slow, smaller bundles would only make the stage slower.
+        let time = model.queue_time.max(fixed * model.bundles_in_queue);
+        room = room.min(cleared(time, alone(&queue.per_value) / slots, fixed / slots, keys) / queue.share);
     }
     // Behind a window, a bundle is one pane.
     if let Some(windowing) = &stage.windowing {
@@ -138,7 +140,9 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
         return f64::INFINITY;
     }
     let keys = queues.iter().map(|queue| queue.limits.keys).sum();
-    room = room.min(cleared(of_pool(&queues[0].per_value), of_pool(&queues[0].per_bundle), keys)).max(1.0);
+    room = room
+        .min(cleared(model.queue_time, of_pool(&queues[0].per_value), of_pool(&queues[0].per_bundle), keys))
+        .max(1.0);
     for Queue { limits, share, per_value, .. } in queues {
         let with_every_slot_busy = (of_pool(per_value) * limits.slots).max(alone(per_value));
         let mut most = (model.max_bundle_time / with_every_slot_busy)

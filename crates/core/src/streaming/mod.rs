@@ -51,7 +51,7 @@ pub(crate) struct Streaming<'a, S> {
     verdict: Verdict,
     /// By stage: its peak of traffic, over its mean.
     busiest: Vec<f64>,
-    /// Why the bounded stages never end, if they do not.
+    /// Why the stream is never processed, if it is not.
     never_starts: Option<Failure>,
     /// When the traffic ends, and when this step does.
     end: Instant,
@@ -228,7 +228,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             killed || self.verdict.mostly_retries(queues) || services.ids().any(|service| services.is_down(service));
         let (window_state_peak, overfull) =
             findings::state(queues, &self.busiest, cluster.pools.workers_peak, duration);
-        let hopeless = self.never_starts.clone().or(overfull).or_else(|| findings::past_a_limit(queues, cluster));
+        let stuck = findings::past_a_limit(queues, &self.busiest, cluster).filter(|_| self.never_starts.is_none());
+        let hopeless = self.never_starts.clone().or(stuck.clone()).or(overfull);
         // An autoscaler that lets a backlog build and clears it, over and over, may be stopped at any point of that.
         let swings = self.autoscaler.is_growing() && now - self.history.caught_up_at < duration / 2.0;
         let outcome = match self.verdict.outcome(queues, troubled) {
@@ -269,6 +270,7 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             open_ended: outcome != Outcome::Stalled
                 && (undecided || !settled || outcome.works() && self.history.is_recovering(now)),
             failure,
+            stuck,
             held_by_low_cpu: false,
             effort: self.steps * queues.all.len() as f64 * QUEUE_EFFORT,
             throughput: Rate::of(tally.totals.arrived - backlog_elements, duration),

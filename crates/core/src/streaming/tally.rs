@@ -107,7 +107,10 @@ impl Tally {
         for (id, stage) in StageId::zip(stages) {
             // Behind a window, latency counts from its firing.
             let before = if stage.windowing.is_some() { 0.0 } else { waits[id].blocked };
-            let own = KeyWaits { filling: waits[id].filling + stage.filling, blocked: (before + blocked[id]).min(1.0) };
+            let own = KeyWaits {
+                filling: waits[id].filling + stage.filling + stage.until_visible,
+                blocked: (before + blocked[id]).min(1.0),
+            };
             waits[id] = own;
             for &(to, _) in &stage.feeds {
                 waits[to] = KeyWaits {

@@ -4,8 +4,6 @@
 
 use crate::{Cores, Machine, Model};
 
-/// The vCPUs up to which a VM loses nothing by its size.
-const SMALL_VM: f64 = 4.0;
 /// Terms of the distribution below this share of its mode are dropped.
 const NEGLIGIBLE: f64 = 1e-7;
 /// Standard deviations past which a tail is as small as that.
@@ -36,7 +34,7 @@ impl Servers {
 
     pub(crate) fn vcpus(machine: &Machine, model: &Model) -> Self {
         let count = f64::from(machine.vcpus);
-        let top = count * (1.0 - model.large_vm_loss).powf((count / SMALL_VM).log2().max(0.0));
+        let top = count * (1.0 - model.large_vm_loss).powf((count / model.small_vm_vcpus).log2().max(0.0));
         match machine.cores {
             Cores::Hyperthreads if count > 1.0 && model.hyperthread_gain > 1.0 => {
                 Self { count, linear: top / 2.0, gain: model.hyperthread_gain, top }

@@ -153,3 +153,50 @@ fn a_launcher_delays_the_job_and_is_not_billed() {
     near(run.duration.0, 1150.0, 1e-3);
     near(run.usage.vcpu_hours * 3600.0, 20.0 * 1020.0, 1e-3);
 }
+
+#[test]
+fn a_commit_is_judged_at_the_peak_of_traffic_and_then_nothing_is_processed() {
+    // A minute of 1 KB values under one key is 180 MiB at 3,146 a second.
+    let stalled = |peak: f64| {
+        let window = Some(Window::Fixed(Seconds::MINUTE));
+        let group = Kind::GroupByKey { keys: Keys::even(1.0), collects: false, salt: 1, window, emits: Emits::Values };
+        let mut job = streaming(Sdk::Go, [sized(1e3, stream(1.0)), step(group, 0.0), step(Kind::Reshuffle, 0.0)]);
+        let Kind::Stream(source) = &mut job.steps[0].kind else { unreachable!() };
+        source.traffic = Traffic::Wave { mean: 2000.0, peak, period: Seconds(1200.0) };
+        let run = run(&job);
+        assert!(run.memory.limit > Bytes::ZERO);
+        (run.failure.map(|failure| failure.cause), run.throughput_per_s == 0.0)
+    };
+    assert_eq!([stalled(3000.0), stalled(3400.0)], [(None, false), (Some(Cause::TooLarge), true)]);
+}
+
+#[test]
+fn a_slow_sink_still_fills_its_requests() {
+    let mut job = streaming(Sdk::Java, [sized(1024.0, stream(2000.0)), bigquery(BigQueryMethod::StreamingInserts)]);
+    job.model.bigquery_request_time = Seconds(12.0);
+    // Each of 50 keys has up to three requests of 64 rows open.
+    let rate = run(&job).throughput_per_s;
+    assert!((0.6..=1.0).contains(&(rate / (50.0 * 3.0 * 64.0 / 12.0))), "{rate}");
+}
+
+#[test]
+fn file_loads_wait_for_their_trigger_and_obey_their_service() {
+    let sink =
+        Sink::BigQuery { method: BigQueryMethod::FileLoads, sharded: false, max_buffering: Some(Seconds(600.0)) };
+    for sdk in [Sdk::Python, Sdk::Java] {
+        let mut job = streaming(sdk, [sized(1e3, stream(5000.0)), write(sink)]);
+        near(answers(&job).latency.mean.0, 300.0, 0.01);
+        job.steps[1].call = caller(0.0).call;
+        job.services = vec![Service { bytes_per_s: Some(BytesPerSecond(1e6)), ..service(0.01) }];
+        near(run(&job).throughput_per_s, 1000.0, 0.05);
+    }
+}
+
+#[test]
+fn compressing_a_file_takes_cpu() {
+    let mut job = batch(Sdk::Go, [sized(1e3, read(1e8, 1000)), write(Sink::Files(FileFormat::CompressedText))]);
+    let plain = seconds(&job);
+    job.model.compression_speed = BytesPerSecond(25e6);
+    // 40 us for each element, beside the step's own 10.
+    near(seconds(&job) / plain, 5.0, 0.01);
+}

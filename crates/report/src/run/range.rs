@@ -1,7 +1,7 @@
 //! A run's range in words: its figures rounded to what is known, the cliffs that it straddles, and what would narrow it.
 
 use dfsim_core::{Run, Seconds};
-use dfsim_study::doubts::{COST_FACTOR, Doubt, FAMILY_FACTOR};
+use dfsim_study::doubts::{COST_FACTOR, Doubt, FAMILY_FACTOR, FLEXRS_WAIT};
 use dfsim_study::spread::{Band, Spread, Widest};
 
 use crate::text::usd;
@@ -12,7 +12,8 @@ const TIME_STEPS: [f64; 13] =
 
 /// `44 min (38 min to 53 min)`.
 pub(super) fn time(value: Seconds, band: Option<Band>) -> String {
-    let step = |most: f64| TIME_STEPS.into_iter().rfind(|&step| step <= most).unwrap_or_else(|| decimal_step(most));
+    let step =
+        |most: f64| TIME_STEPS.into_iter().rfind(|&step| step <= most * 0.6).unwrap_or_else(|| decimal_step(most));
     with_range(value.0, band, step, |time| Seconds(time).to_string())
 }
 
@@ -25,7 +26,7 @@ fn decimal_step(most: f64) -> f64 {
     10f64.powf(most.log10().floor())
 }
 
-/// `step` is the largest round step up to a given size.
+/// `step` gives a round step of at most a given size.
 fn with_range(value: f64, band: Option<Band>, step: impl Fn(f64) -> f64, show: impl Fn(f64) -> String) -> String {
     let Some((low, high)) = band.map(|band| (band.p5.min(value), band.p95.max(value))).filter(|(low, high)| high > low)
     else {
@@ -50,7 +51,7 @@ pub(super) fn details(run: &Run, spread: &Spread) -> Vec<String> {
     let failing = 1.0 - spread.success_rate;
     if differs(failing, !run.outcome.works()) && !(memory && (failing - spread.oom_rate).abs() < 1e-9) {
         let fails = if run.streaming.is_some() { "does not keep up" } else { "fails" };
-        details.push(format!("It could go either way: it {fails} in {}.", draws(failing)));
+        details.push(format!("It is near a limit: it {fails} in {}.", draws(failing)));
     }
     if differs(spread.low_cpu_rate, run.held_by_low_cpu) {
         details.push(format!(
@@ -59,10 +60,20 @@ pub(super) fn details(run: &Run, spread: &Spread) -> Vec<String> {
         ));
     }
     if run.outcome.works() && spread.target_rate < spread.success_rate {
-        details.push(format!("It meets its target in {}.", draws(spread.target_rate)));
+        let met = draws(spread.target_rate);
+        details.push(match spread.late_rate {
+            Some(_) => format!("It meets its target in {met}."),
+            None => format!("It passes `check`, which asks for spare memory too, in {met}."),
+        });
     }
-    if let Some(widest) = spread.widest.as_ref().filter(|_| run.failure.is_none() || spread.success_rate > 0.0) {
-        details.push(format!("Ranges hold 90% of the draws. To narrow them most, {}.", remedy(widest)));
+    if run.failure.is_none() && spread.uncertain.iter().any(|path| path == FLEXRS_WAIT) {
+        details.push("Its time leaves out FlexRS's wait of up to 6 h, and its range takes that in.".into());
+    }
+    if run.failure.is_none() || spread.success_rate > 0.0 {
+        details.push(match &spread.widest {
+            Some(widest) => format!("Ranges hold 90% of the draws. To narrow them most, {}.", remedy(widest)),
+            None => "Ranges hold 90% of the draws. No one measurement would narrow them much.".into(),
+        });
     }
     details
 }
@@ -71,7 +82,7 @@ fn remedy(Widest { path, source }: &Widest) -> String {
     match (path.as_str(), source) {
         (COST_FACTOR, Doubt::Assumed) => "add a real run as [[observed]], and calibrate the steps' times to it".into(),
         (FAMILY_FACTOR, Doubt::Assumed) => "calibrate to a real run on this machine family".into(),
-        (_, Doubt::Assumed) => format!("find {path} from a real run, and state it"),
+        (_, Doubt::Assumed) => format!("add a real run as [[observed]], and calibrate {path} to it"),
         _ => format!("measure {path}"),
     }
 }

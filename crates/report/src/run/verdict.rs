@@ -45,9 +45,15 @@ pub(super) fn machine(worker: &WorkerLayout) -> String {
 
 /// With a `spread`, its figures come with their ranges.
 pub fn verdict(run: &Run, spread: Option<&Spread>) -> Verdict {
+    let spread = spread.filter(|spread| spread.replicas >= dfsim_study::range::FEWEST_DRAWS);
     let why = trouble(run).unwrap_or_default().to_lowercase();
     let cost = usd(run.cost_usd.total);
     let mut details: Vec<String> = run.failure.iter().map(|failure| sentence(&failure.message)).collect();
+    if run.held_by_low_cpu {
+        details.push(
+            "Its pool stays small, because Dataflow does not add workers while under 5% of the CPU is in use.".into(),
+        );
+    }
     let headline = match &run.streaming {
         None if run.outcome.works() => format!(
             "Succeeds in {}, for {}.",

@@ -1,8 +1,8 @@
 //! One `[[step]]`.
 
 use dfsim_core::{
-    Batch, Call, Cost, Emits, Keys, Kind, LoadedFiles, Memory, ResourceHints, Sdk, Seconds, Service, SideInput, Sink,
-    SlowElements, State, Step, View, Window,
+    Batch, BigQueryMethod, Call, Cost, Emits, Keys, Kind, LoadedFiles, Memory, ResourceHints, Sdk, Seconds, Service,
+    SideInput, Sink, SlowElements, State, Step, View, Window,
 };
 
 use super::graph::Graph;
@@ -62,7 +62,14 @@ impl Builder<'_> {
         step.triggering = panes::triggering(node)?;
         step.state = state(node)?;
         step.scratch = node.size("scratch").unwrap_or_default();
-        step.sink = if kind == "write" { sink::sink(node)? } else { Sink::Plain };
+        if kind == "write" {
+            step.sink = sink::sink(node, step.sdk.unwrap_or(self.sdk), self.streaming, notes)?;
+        }
+        // Python's Storage Write is Java's transform. Only on a stream is there a shuffle at which the SDK can change.
+        let storage_write = matches!(step.sink, Sink::BigQuery { method: BigQueryMethod::StorageWrite, .. });
+        if storage_write && self.streaming && self.sdk == Sdk::Python && node.get("sdk").is_none() {
+            step.sdk = Some(Sdk::Java);
+        }
         let hints = node.table("resource_hints");
         step.hints = ResourceHints {
             min_ram: hints.size("min_ram").unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use dfsim_core::{Doubt, Model, Sdk};
+use dfsim_core::{Interval, Model, Sdk};
 use dfsim_scenario::{OptionEffect, option, schema};
 use serde_json::Value;
 
@@ -23,9 +23,9 @@ fn constants_table() -> String {
         });
         let ideal = if ideal == default { "" } else { &ideal };
         let range = match constant.doubt {
-            Doubt::None => String::new(),
-            Doubt::Factor(factor) => format!("×{factor}"),
-            Doubt::Between(low, high) => format!("{low} to {high}"),
+            Interval::None => String::new(),
+            Interval::Factor(factor) => format!("×{factor}"),
+            Interval::Between(low, high) => format!("{low} to {high}"),
         };
         table += &format!(
             "| `{}` | {default} | {range} | {ideal} | {:?} | {} |\n",

@@ -2,7 +2,7 @@
 
 use dfsim_core::*;
 
-use crate::{STREAM, assert_refused, batch, job, set};
+use crate::{STREAM, assert_refused, assert_warns, batch, job, set, with};
 
 const WRITE: &str = "step.Work.kind=write";
 const AT_LEAST_ONCE: &str = "dataflow_service_options=['streaming_mode_at_least_once']";
@@ -51,4 +51,23 @@ fn at_least_once_mode_brings_streaming_engine_and_refuses_what_dataflow_does() {
 #[test]
 fn only_a_flex_template_has_a_launcher() {
     assert_eq!(["job.template=flex", "job.template=classic"].map(|it| job(&[it]).options.flex_template), [true, false]);
+}
+
+#[test]
+fn a_key_that_a_sink_has_no_use_for_gets_a_warning() {
+    let warns = |sets: &[&str], expected| assert_warns(&with(&[&[WRITE], sets].concat()), expected);
+    warns(
+        &[STREAM, "step.Work.sink=bigquery_storage_write_at_least_once", "step.Work.shards=2"],
+        "`shards` changes nothing",
+    );
+    warns(&["step.Work.sink=bigquery_storage_write", "step.Work.max_buffering=1 s"], "`max_buffering` changes nothing");
+    warns(&[STREAM, "step.Work.sink=bigquery_file_loads"], "has no `max_buffering`");
+}
+
+#[test]
+fn python_streams_to_storage_write_through_java() {
+    assert_eq!(
+        job(&[STREAM, WRITE, "job.sdk=python", "step.Work.sink=bigquery_storage_write"]).steps[1].sdk,
+        Some(Sdk::Java)
+    );
 }

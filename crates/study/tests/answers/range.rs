@@ -1,4 +1,4 @@
-use dfsim_core::{Doubt, Model, Provenance, Quantity, Sdk};
+use dfsim_core::{Interval, Model, Provenance, Quantity, Sdk};
 use dfsim_scenario::{Scenario, Set};
 use dfsim_study::range::range;
 use dfsim_study::spread::{Band, Spread};
@@ -27,7 +27,7 @@ fn every_assumed_number_has_a_range() {
     let is_number =
         |constant: &&dfsim_core::Constant| !matches!((constant.get)(&Model::new(Sdk::Go)), Quantity::Switch(_));
     for constant in Model::CONSTANTS.iter().filter(is_number).filter(|it| it.provenance == Provenance::Assumed) {
-        assert_ne!(constant.doubt, Doubt::None, "{}", constant.name);
+        assert_ne!(constant.doubt, Interval::None, "{}", constant.name);
     }
 }
 
@@ -39,16 +39,31 @@ fn a_range_is_seeded_and_left_out_where_nothing_is_in_doubt() {
 }
 
 #[test]
-fn the_doubts_in_the_costs_the_day_and_the_family_add_up() {
-    assert_near(time_width(&[LONG]), width_of(&[1.15, 1.15]), 0.05);
-    assert_near(time_width(&[LONG, "machine_type=n2d-standard-4"]), width_of(&[1.15, 1.15, 1.25]), 0.06);
+fn the_doubts_in_the_model_the_costs_the_day_and_the_family_add_up() {
+    assert_near(time_width(&[LONG]), width_of(&[1.14, 1.15, 1.15]), 0.05);
+    assert_near(time_width(&[LONG, "machine_type=n2d-standard-4"]), width_of(&[1.14, 1.15, 1.15, 1.25]), 0.06);
 }
 
 #[test]
-fn a_real_run_that_matches_leaves_only_the_days_doubt() {
+fn a_real_run_that_matches_takes_away_the_doubt_in_the_costs() {
     // The work, and about 200 s of start-up and shutdown.
-    assert_near(time_width(&[LONG, "observed=[{ duration = '20200 s' }]"]), width_of(&[1.15]), 0.04);
-    assert_near(time_width(&[LONG, "observed=[{ duration = '40000 s' }]"]), width_of(&[1.15, 1.15]), 0.05);
+    assert_near(time_width(&[LONG, "observed=[{ duration = '20200 s' }]"]), width_of(&[1.14, 1.15]), 0.04);
+    assert_near(time_width(&[LONG, "observed=[{ duration = '40000 s' }]"]), width_of(&[1.14, 1.15, 1.15]), 0.05);
+}
+
+#[test]
+fn a_real_run_that_is_all_start_up_settles_nothing() {
+    let tiny = "observed=[{ duration = '160 s', set = { 'job.scale' = 1e-6 } }]";
+    assert_near(run(&batch(&[READ, WORK], &["job.scale=1e-6"]), &Set::new()).duration.0, 160.0, 0.09);
+    assert_near(time_width(&[LONG, tiny]), width_of(&[1.14, 1.15, 1.15]), 0.05);
+}
+
+#[test]
+fn nothing_is_named_where_only_chance_is_left() {
+    assert_eq!(
+        ranged(&batch(&[READ, WORK], &[LONG, "observed=[{ duration = '20200 s' }]"]), None).unwrap().widest,
+        None
+    );
 }
 
 #[test]
