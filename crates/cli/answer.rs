@@ -44,28 +44,32 @@ pub(crate) struct Files {
 
 impl OneFile {
     pub(crate) fn open(self) -> Result<(Scenario, Reply)> {
-        Ok((self.answer.common.load(&self.scenario)?, self.answer.reply()?))
+        let scenario = self.answer.common.load_quietly(&self.scenario)?;
+        let reply = self.answer.reply(scenario.warnings())?;
+        Ok((scenario, reply))
     }
 }
 
 impl Files {
     /// Each scenario comes with its path, which its warnings name too.
     pub(crate) fn open(self) -> Result<(Vec<(String, Scenario)>, Reply)> {
+        let mut warnings = Vec::new();
         let load = |path: &PathBuf| {
             let (label, scenario) = (path.display().to_string(), self.answer.common.load_quietly(path)?);
             let place = if self.scenarios.len() > 1 { format!("{label}: ") } else { String::new() };
-            scenario.warnings().iter().for_each(|warning| output::warn(&format!("{place}{warning}")));
+            warnings.extend(scenario.warnings().iter().map(|warning| format!("{place}{warning}")));
             Ok((label, scenario))
         };
-        Ok((self.scenarios.iter().map(load).collect::<Result<_>>()?, self.answer.reply()?))
+        Ok((self.scenarios.iter().map(load).collect::<Result<_>>()?, self.answer.reply(warnings)?))
     }
 }
 
 impl Answer {
     /// Checks the folder before the work starts.
-    fn reply(self) -> Result<Reply> {
+    fn reply(self, warnings: Vec<String>) -> Result<Reply> {
+        warnings.iter().for_each(|warning| output::warn(warning));
         let folder = self.out.as_deref().map(|out| Folder::claim(out, answers::file_names())).transpose()?;
-        Ok(Reply { json: self.common.json, markdown: self.markdown, folder })
+        Ok(Reply { json: self.common.json, markdown: self.markdown, folder, warnings })
     }
 }
 
@@ -74,26 +78,32 @@ pub(crate) struct Reply {
     json: bool,
     markdown: bool,
     pub(crate) folder: Option<Folder>,
+    warnings: Vec<String>,
 }
 
 impl Reply {
     /// The page also lists the assumptions of `run`, and how to make it again from `scenario`.
     pub(crate) fn give(
-        self,
+        mut self,
         answer: &impl Serialize,
         document: &Document,
         scenario: &Scenario,
         run: Option<&Run>,
     ) -> Result<()> {
+        let of_the_run = run.map(dfsim_report::run::warnings).unwrap_or_default();
+        of_the_run.iter().for_each(|warning| output::warn(warning));
+        self.warnings.extend(of_the_run);
+        let (answer, mut warned) = (&answers::json::with_warnings(&self.warnings, answer), document.clone());
+        warned.warn(&self.warnings);
         match (self.json, self.markdown) {
             (true, _) => output::json(answer)?,
-            (_, true) => output::print(&answers::markdown(document))?,
+            (_, true) => output::print(&answers::markdown(&warned))?,
             _ => output::print(&document.terminal())?,
         }
         self.folder.map_or(Ok(()), |folder| {
-            let mut page = document.clone();
+            let mut page = warned.clone();
             dfsim_report::provenance(&mut page, scenario, run.iter().flat_map(|run| &run.assumptions), &command_line());
-            folder.write(&answers::files(document, &page, answer))
+            folder.write(&answers::files(&warned, &page, answer))
         })
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let scenario = args.common.load(&args.scenario)?;
     let calibration = calibrate(&scenario, &Bar::new("Fitting"))?;
     if args.common.json {
-        output::json(&calibration)?;
+        output::json(&dfsim_report::answers::json::with_warnings(&scenario.warnings(), &calibration))?;
     } else {
         output::print(&dfsim_report::calibration::document(&scenario, &calibration).terminal())?;
     }

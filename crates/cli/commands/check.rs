@@ -16,6 +16,6 @@ pub(crate) struct Args {
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let (scenarios, reply) = args.files.open()?;
     let checks = check(&scenarios, &Bar::new("Checking"))?;
-    reply.give(&checks, &answers::checks(&checks), &scenarios[0].1, None)?;
+    reply.give(&answers::json::checks(&checks), &answers::checks(&checks), &scenarios[0].1, None)?;
     Ok(if checks.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

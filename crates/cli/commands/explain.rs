@@ -16,6 +16,6 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let (scenario, reply) = args.file.open()?;
     let found = dfsim_study::explain::explain(&scenario, &Bar::new("Trying fixes"))?;
     let document = answers::explanation(scenario.name(), &found);
-    reply.give(&found, &document, &scenario, Some(&found.result))?;
+    reply.give(&answers::json::explanation(&found), &document, &scenario, Some(&found.result))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -17,6 +17,6 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let plan = dfsim_study::plan::plan(&scenario, &Bar::new("Planning"))?;
     let document = answers::plan(scenario.name(), &scenario.target(), &plan);
     let run = &plan.best.as_ref().unwrap_or(&plan.current).result;
-    reply.give(&plan, &document, &scenario, Some(run))?;
+    reply.give(&answers::json::plan(&plan), &document, &scenario, Some(run))?;
     Ok(if plan.best.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

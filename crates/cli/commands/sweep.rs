@@ -33,7 +33,7 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let sweep = sweep(&scenario, args.replicas, &Bar::new("Sweeping"))?;
     sweep.warnings.iter().for_each(|warning| output::warn(warning));
     if args.common.json {
-        output::json(&sweep)?;
+        output::json(&report::json(&sweep))?;
     } else {
         output::print(&report::summary(&scenario, &sweep).terminal())?;
     }

@@ -9,6 +9,7 @@ pub mod run;
 pub mod sweep;
 pub mod text;
 pub mod trace;
+pub mod words;
 
 use dfsim_core::Assumption;
 use dfsim_scenario::Scenario;

@@ -3,22 +3,20 @@
 use dfsim_core::Run;
 use dfsim_scenario::{Error, Scenario, Set};
 use rayon::prelude::*;
-use serde::Serialize;
 
 use crate::Progress;
-use crate::diagnosis::Symptom;
-use crate::jury::{Jury, jury_size};
+use crate::confidence::{Confidence, Depth, Odds};
 use crate::lab::Lab;
-use crate::limit::culprit;
+use crate::limits::{Symptom, cause};
 use crate::target::{Verdict, misses, verdicts};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Checks {
     pub passed: bool,
     pub checks: Vec<Check>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Check {
     pub file: String,
     pub name: String,
@@ -26,10 +24,12 @@ pub struct Check {
     pub verdicts: Vec<Verdict>,
     /// What lies behind the first miss.
     pub finding: Option<Symptom>,
+    /// None if there are no draws, or if the job misses its target without them.
+    pub odds: Option<Odds>,
     pub result: Run,
 }
 
-/// Each scenario comes with its file's path. With `[uncertain]`, a target must also hold in its `confidence` of the draws.
+/// Each scenario comes with its file's path. A target must also hold in its `confidence` of the draws.
 pub fn check(scenarios: &[(String, Scenario)], progress: &dyn Progress) -> Result<Checks, Error> {
     // Bad input in any file comes out before the work starts.
     for (_, scenario) in scenarios {
@@ -44,17 +44,24 @@ pub fn check(scenarios: &[(String, Scenario)], progress: &dyn Progress) -> Resul
 fn check_one(file: &str, scenario: &Scenario, progress: &dyn Progress) -> Result<Check, Error> {
     let scenario = &scenario.whole()?;
     let (lab, as_given) = (Lab::new(scenario, progress), Set::new());
-    let jury = Jury::for_confidence(&lab)?;
-    progress.expect(1 + jury.as_ref().map_or(0, |_| jury_size(&lab.target)));
+    let confidence = Confidence::new(&lab)?;
+    progress.expect(1 + confidence.draws);
     let result = lab.run(&as_given)?;
     let mut verdicts = verdicts(&lab.target, &result);
-    verdicts.extend(jury.map(|mut jury| jury.hear(&lab, &as_given, true, |_| 0.0).odds.verdict(&lab.target)));
+    let misses_outright = verdicts.iter().any(|verdict| !verdict.met);
+    let tested = (!misses_outright).then(|| confidence.test(&lab, &as_given, Depth::All)).flatten();
+    verdicts.extend(tested.iter().map(|tested| Verdict::of_draws(&lab.target, tested)));
+    let finding = match &tested {
+        Some(tested) => confidence.cause(&lab, &as_given, tested),
+        None => cause(&lab, &as_given, &result, misses(&lab.target, &result).first()),
+    };
     Ok(Check {
         file: file.into(),
         name: scenario.name().into(),
         passed: verdicts.iter().all(|verdict| verdict.met),
         verdicts,
-        finding: culprit(&lab, &as_given, &result, &misses(&lab.target, &result), None),
+        finding,
+        odds: tested.map(|tested| tested.odds),
         result,
     })
 }

@@ -1,14 +1,17 @@
 //! The values of a scenario that may be wrong, and the range in which each lies nine times in ten.
 
 use dfsim_core::{Detail, Interval, Job, Quantity, Run};
-use dfsim_scenario::{Error, Number, Observed, Scenario, Set, Uncertain, Unit};
+use dfsim_scenario::{Error, Number, Observed, Scenario, Set, Uncertain, Unit, unset};
 use serde::Serialize;
 
 use crate::calibrate::Measure;
+use crate::changes::set;
 
 pub const COST_FACTOR: &str = "model.cost_factor";
 pub const FAMILY_FACTOR: &str = "model.family_factor";
 pub const FLEXRS_WAIT: &str = "model.flexrs_wait";
+/// Nothing that a user can measure narrows these.
+pub(crate) const CHANCE: [&str; 3] = ["model.day_factor", "model.error_factor", FLEXRS_WAIT];
 /// A guess is good to this factor either way.
 const GUESS: f64 = 2.0;
 /// A scenario matches an observed run if it comes this near to each of its figures, which is about the noise of one run.
@@ -31,70 +34,139 @@ pub enum Doubt {
     Stated,
 }
 
-/// The scenario's `[uncertain]` values, its guesses and the model's constants, each once. The ideal model has no doubt.
-pub(crate) fn all(scenario: &Scenario) -> Result<Vec<(Uncertain, Doubt)>, Error> {
-    let mut found = Vec::new();
-    for input in scenario.uncertain()? {
-        found.push((Uncertain { path: scenario.path(&input.path)?.to_string(), ..input }, Doubt::Uncertain));
+/// A value in doubt. It is log-normal on each side of its median.
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub(crate) path: String,
+    pub(crate) source: Doubt,
+    pub(crate) number: Number,
+    pub(crate) low: f64,
+    pub(crate) median: f64,
+    pub(crate) high: f64,
+}
+
+impl Input {
+    fn between(path: String, source: Doubt, number: Number, low: f64, high: f64) -> Self {
+        Self { path, source, number, low, median: (low * high).sqrt(), high }
     }
-    let guessed = scenario.guessed().into_iter().filter_map(|path| within(scenario.number(&path).ok()?, path, GUESS));
-    let constants = if is_ideal(scenario) { Vec::new() } else { constants(scenario)? };
-    for (input, doubt) in
-        guessed.map(|it| (it, Doubt::Guessed)).chain(constants.into_iter().map(|it| (it, Doubt::Assumed)))
-    {
-        if found.iter().all(|(other, _)| other.path != input.path) {
-            found.push((input, doubt));
+
+    /// A number that is good to this factor. A share moves by its odds, which keeps it below 1.
+    pub(crate) fn within(path: String, source: Doubt, number: Number, factor: f64) -> Option<Self> {
+        let median = number.value.filter(|value| *value > 0.0 && value.is_finite())?;
+        let is_share = number.unit == Unit::Number && number.range.1 <= 1.0;
+        let moved = |factor: f64| median * factor / if is_share { 1.0 - median + median * factor } else { 1.0 };
+        Some(Self { path, source, number, low: moved(1.0 / factor), median, high: moved(factor) })
+    }
+
+    /// The value that this share of the draws lie below.
+    pub(crate) fn quantile(&self, share: f64) -> f64 {
+        // Tukey's lambda distribution at 0.14 has the normal's shape; its scale cancels here.
+        let normal = |share: f64| share.powf(0.14) - (1.0 - share).powf(0.14);
+        let end = if share < 0.5 { self.low } else { self.high };
+        self.median * (end / self.median).powf(normal(share).abs() / normal(0.95))
+    }
+}
+
+/// What a scenario's real runs have settled, which holds whatever its options are then changed to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Doubts {
+    costs_are_known: bool,
+    /// Those of the families that it has run on.
+    known_speeds: Vec<f64>,
+}
+
+impl Doubts {
+    pub(crate) fn new(scenario: &Scenario) -> Result<Self, Error> {
+        let observed = scenario.observed()?;
+        if observed.is_empty() {
+            return Ok(Self::default());
         }
+        let launched = as_launched(scenario).unwrap_or_else(|| scenario.clone());
+        let (launched, latest) = (&launched, observed.iter().rev().take(MOST_OBSERVED));
+        let settling = |path| latest.clone().filter_map(move |real| settles(launched, real, path));
+        Ok(Self {
+            costs_are_known: settling(COST_FACTOR).next().is_some(),
+            known_speeds: settling(FAMILY_FACTOR).map(|job| job.options.machine.speed).collect(),
+        })
     }
-    Ok(found)
+
+    pub(crate) fn costs_are_known(&self) -> bool {
+        self.costs_are_known
+    }
+
+    /// Its `[uncertain]` values, its guesses and the model's constants, each once. The ideal model has no doubt.
+    pub(crate) fn inputs(&self, scenario: &Scenario) -> Result<Vec<Input>, Error> {
+        let mut found = Vec::new();
+        for Uncertain { path, low, high, number } in scenario.uncertain()? {
+            found.push(Input::between(scenario.path(&path)?.to_string(), Doubt::Uncertain, number, low, high));
+        }
+        let guess = |path: String| scenario.number(&path).ok().and_then(|it| Input::within(path, Doubt::Guessed, it, GUESS));
+        let constants = if is_ideal(scenario) { Vec::new() } else { self.constants(scenario)? };
+        for input in scenario.guessed().into_iter().filter_map(guess).chain(constants) {
+            if found.iter().all(|other| other.path != input.path) {
+                found.push(input);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Those that bear on the job, unless the scenario states them or a real run has settled them.
+    fn constants(&self, scenario: &Scenario) -> Result<Vec<Input>, Error> {
+        let job = scenario.job()?;
+        let ranges = job.default_constants().filter_map(|constant| {
+            let (unit, value) = match (constant.get)(&job.model) {
+                Quantity::Time(time) => (Unit::Time, time.0),
+                Quantity::Size(size) => (Unit::Size, size.0),
+                Quantity::Speed(speed) => (Unit::Speed, speed.0),
+                Quantity::Number(number) => (Unit::Number, number),
+                Quantity::Switch(_) => return None,
+            };
+            let (path, number) = (format!("model.{}", constant.name), Number { value: Some(value), unit, range: constant.range });
+            match constant.doubt {
+                Interval::None => None,
+                Interval::Factor(factor) => Input::within(path, Doubt::Assumed, number, factor),
+                Interval::Between(low, high) => Some(Input::between(path, Doubt::Assumed, number, low, high)),
+            }
+        });
+        let open = ranges.filter(|input| scenario.get(&input.path).is_none()).filter_map(|input| match &*input.path {
+            COST_FACTOR if self.costs_are_known => None,
+            FAMILY_FACTOR if self.known_speeds.contains(&job.options.machine.speed) => None,
+            // The gain that CoreMark promises may not come at all.
+            FAMILY_FACTOR => Some(Input { high: input.high.max(family_gain(scenario, &job)), ..input }),
+            _ => Some(input),
+        });
+        Ok(open.collect())
+    }
+}
+
+/// The speed of the job's machine over that of the family on which its costs were measured.
+pub(crate) fn family_gain(scenario: &Scenario, job: &Job) -> f64 {
+    let computer = scenario.number("job.measured_speed").ok().and_then(|number| number.value).unwrap_or(1.0);
+    job.options.machine.speed / (job.measured_speed / computer)
+}
+
+/// An exact run is too slow to be drawn unless that is asked for, and the ideal model has no doubt of its own.
+pub(crate) fn is_drawn_by_default(scenario: &Scenario) -> Result<bool, Error> {
+    let job = scenario.job()?;
+    Ok(!(job.is_streaming() && job.model.exact) && (!is_ideal(scenario) || !scenario.uncertain()?.is_empty()))
 }
 
 pub(crate) fn is_ideal(scenario: &Scenario) -> bool {
     scenario.get("model.preset").is_some_and(|preset| preset.as_str() == Some("ideal"))
 }
 
-/// The range of a number that is good to this factor. A share moves by its odds, which keeps it below 1.
-pub(crate) fn within(number: Number, path: String, factor: f64) -> Option<Uncertain> {
-    let value = number.value.filter(|value| *value > 0.0 && value.is_finite())?;
-    let is_share = number.unit == Unit::Number && number.range.1 <= 1.0;
-    let moved = |factor: f64| if is_share { value * factor / (1.0 - value + value * factor) } else { value * factor };
-    Some(Uncertain { path, low: moved(1.0 / factor), high: moved(factor), number })
-}
-
-/// Those that bear on the job, unless the scenario states them or a real run has settled them.
-fn constants(scenario: &Scenario) -> Result<Vec<Uncertain>, Error> {
-    let job = scenario.job()?;
-    let observed = scenario.observed()?;
-    let is_settled = |path: &str| {
-        let mut runs = observed.iter().rev().take(MOST_OBSERVED).filter_map(|real| settling(scenario, real, path));
-        match path {
-            COST_FACTOR => runs.next().is_some(),
-            FAMILY_FACTOR => runs.any(|real| real.options.machine.speed == job.options.machine.speed),
-            _ => false,
-        }
-    };
-    let ranges = job.default_constants().filter_map(|constant| {
-        let (unit, value) = match (constant.get)(&job.model) {
-            Quantity::Time(time) => (Unit::Time, time.0),
-            Quantity::Size(size) => (Unit::Size, size.0),
-            Quantity::Speed(speed) => (Unit::Speed, speed.0),
-            Quantity::Number(number) => (Unit::Number, number),
-            Quantity::Switch(_) => return None,
-        };
-        let (path, number) =
-            (format!("model.{}", constant.name), Number { value: Some(value), unit, range: constant.range });
-        match constant.doubt {
-            Interval::None => None,
-            Interval::Factor(factor) => within(number, path, factor),
-            Interval::Between(low, high) => Some(Uncertain { path, low, high, number }),
-        }
-    });
-    Ok(ranges.filter(|input| !is_settled(&input.path) && scenario.get(&input.path).is_none()).collect())
+/// A file's observed runs were of its own options and size, whatever sets and flags now ask about.
+fn as_launched(scenario: &Scenario) -> Option<Scenario> {
+    let file = Scenario::parse(scenario.text(), scenario.name(), "").ok()?;
+    let paths = ["options", "update", "job.scale"];
+    let cleared: Set = paths.map(|path| (path.into(), unset())).into();
+    let written: Set = paths.into_iter().filter_map(|path| Some((path.into(), file.get(path)?))).collect();
+    (file.get("observed") == scenario.get("observed")).then(|| scenario.with(&cleared).ok()?.with(&written).ok())?
 }
 
 /// The job of an observed run, if the scenario gives the times and costs that it had, and would not with the factor at
 /// `path` well off. A run that is all start-up, or a stream's throughput that is just its input, settles nothing.
-fn settling(scenario: &Scenario, real: &Observed, path: &str) -> Option<Job> {
+fn settles(scenario: &Scenario, real: &Observed, path: &str) -> Option<Job> {
     let scenario = scenario.with(&real.set).ok()?;
     let mut figures = Measure::observed(real, &Default::default());
     figures.retain(|(measure, _)| !matches!(measure, Measure::PeakMemory | Measure::Workers));
@@ -103,6 +175,6 @@ fn settling(scenario: &Scenario, real: &Observed, path: &str) -> Option<Job> {
         let run = scenario.simulate(Detail::NONE);
         run.is_ok_and(|run| run.failure.is_none() && figures.iter().all(|figure| is_near(&run, figure)))
     };
-    let off = scenario.with(&Set::from([(path.into(), WELL_OFF.into())])).ok()?;
+    let off = scenario.with(&set(path, WELL_OFF)).ok()?;
     (matches(&scenario) && !matches(&off)).then(|| scenario.job().ok())?
 }

@@ -1,5 +1,6 @@
 //! Runs one scenario under many sets, and keeps count.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dfsim_core::{Detail, Run};
@@ -12,29 +13,29 @@ pub(crate) struct Lab<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) target: Target,
     pub(crate) progress: &'a dyn Progress,
-    runs: AtomicUsize,
+    runs: Arc<AtomicUsize>,
 }
 
 impl<'a> Lab<'a> {
     pub(crate) fn new(scenario: &'a Scenario, progress: &'a dyn Progress) -> Self {
-        Self { scenario, target: scenario.target(), progress, runs: AtomicUsize::new(0) }
+        Self { scenario, target: scenario.target(), progress, runs: Arc::default() }
+    }
+
+    /// For another scenario, whose runs count with these.
+    pub(crate) fn on<'b>(&'b self, scenario: &'b Scenario) -> Lab<'b> {
+        Lab { runs: self.runs.clone(), ..Lab::new(scenario, self.progress) }
     }
 
     pub(crate) fn run(&self, set: &Set) -> Result<Run, Error> {
         let run = self.scenario.with(set)?.simulate(Detail::NONE)?;
-        self.count();
+        self.runs.fetch_add(1, Ordering::Relaxed);
+        self.progress.advance();
         Ok(run)
     }
 
     /// In parallel; the results keep the sets' order.
     pub(crate) fn run_all<'s>(&self, sets: impl IntoIterator<Item = &'s Set>) -> Vec<Result<Run, Error>> {
         Vec::from_iter(sets).into_par_iter().map(|set| self.run(set)).collect()
-    }
-
-    /// Notes a simulation that was run some other way.
-    pub(crate) fn count(&self) {
-        self.runs.fetch_add(1, Ordering::Relaxed);
-        self.progress.advance();
     }
 
     pub(crate) fn runs(&self) -> usize {

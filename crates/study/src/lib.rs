@@ -1,18 +1,20 @@
 //! Questions that take many runs: sweeps, plans, explanations and fits.
 
-pub mod backlog;
 pub mod calibrate;
+mod changes;
 pub mod check;
 pub mod compare;
-mod diagnosis;
+mod confidence;
 pub mod doubts;
+mod draws;
 pub mod explain;
-mod jury;
-mod knobs;
 mod lab;
 pub mod limit;
+pub mod limits;
 pub mod plan;
 mod progress;
+#[cfg(test)]
+mod random_jobs;
 pub mod range;
 pub mod sensitivity;
 pub mod spread;
@@ -20,5 +22,6 @@ pub mod sweep;
 pub mod target;
 pub mod words;
 
-pub use diagnosis::{Bottleneck, Symptom};
+pub use confidence::Odds;
+pub use limits::{Bottleneck, Symptom};
 pub use progress::Progress;

@@ -1,16 +1,15 @@
 //! How far one value can grow while the job works and meets its target, and what breaks first.
 
 use dfsim_core::{Job, Run, Seconds};
+use dfsim_scenario::PipelineOption::{self, HarnessThreads, MaxNumWorkers, MinNumWorkers, NumWorkers};
 use dfsim_scenario::{Error, Number, Scenario, Set, Unit};
-use serde::Serialize;
 
 use crate::Progress;
-use crate::diagnosis::{Bottleneck, Exam, Symptom};
-use crate::jury::{Jury, lack_of_confidence};
-use crate::knobs::{MAX_WORKERS, THREADS, in_updates, room_for, set, threads, threads_per_unit};
+use crate::changes::{self, MAX_WORKERS, in_updates, set};
+use crate::confidence::{Confidence, Depth, Odds, Tested};
 use crate::lab::Lab;
-use crate::target::{Goal, Verdict, misses, wait};
-use crate::words::sentence;
+use crate::limits::{Bottleneck, Case, Symptom, cause};
+use crate::target::{Verdict, misses};
 
 /// The search ends this many times above or below the scenario's value.
 const REACH: f64 = 1e6;
@@ -18,27 +17,31 @@ const REACH: f64 = 1e6;
 const PRECISION: f64 = 0.01;
 /// Probes placed by the trend of the duration. If so many have not found the limit, the trend is no guide.
 const AIMED_PROBES: usize = 4;
+/// The answer is also tried at these shares of the way up to it.
+const BELOW: [f64; 6] = [0.2, 0.4, 0.6, 0.8, 0.9, 0.96];
+/// Times that the search starts over below a value which did not hold after all.
+const RESTARTS: usize = 12;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Limit {
     pub path: String,
-    /// Why `path` is not the one that was asked for.
-    pub note: Option<String>,
+    /// Whether `num_workers` was asked for, of a pool whose size `max_num_workers` sets.
+    pub is_only_the_start: bool,
     /// The scenario's own value, and whether the job holds there.
     pub current: dfsim_scenario::Value,
     pub holds_now: bool,
-    /// The largest value that holds, its ratio to `current`, and the run there. None if no value holds.
+    /// The largest value that holds, its ratio to `current`, its draws and its run. None if no value holds.
     pub set: Option<Set>,
     pub factor: Option<f64>,
+    pub odds: Option<Odds>,
     pub result: Option<Run>,
-    /// What gives way just beyond it. None if nothing did, as far as the search goes.
-    pub breaks: Option<Bottleneck>,
+    /// None if nothing broke, as far as the search goes.
     pub beyond: Option<Beyond>,
     pub simulations: usize,
 }
 
 /// The nearest value that does not hold; if none holds, the scenario's own.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Beyond {
     pub set: Set,
     pub misses: Vec<Verdict>,
@@ -46,6 +49,14 @@ pub struct Beyond {
     /// Why Dataflow would not start the job, in place of a result.
     pub refusal: Option<String>,
     pub result: Option<Run>,
+    tested: Option<Tested>,
+}
+
+impl Limit {
+    /// What gives way just beyond it.
+    pub fn breaks(&self) -> Option<Bottleneck> {
+        Some(self.beyond.as_ref()?.finding.as_ref()?.kind)
+    }
 }
 
 /// With `until`, a value under which the run shows that bottleneck does not hold either.
@@ -55,58 +66,55 @@ pub fn limit(
     until: Option<Bottleneck>,
     progress: &dyn Progress,
 ) -> Result<Limit, Error> {
-    let lab = Lab::new(scenario, progress);
-    let job = scenario.job()?;
-    let is_only_the_start = job.options.autoscaling.is_some() && scenario.path(path)?.option() == Some("num_workers");
-    let path = if is_only_the_start { "max_num_workers" } else { path };
-    let note = is_only_the_start
-        .then(|| "The pool autoscales, so num_workers is only its start and max_num_workers sets its size.".into());
-    let (number, resolved) = (scenario.number(path)?, scenario.path(path)?);
-    let option = resolved.option();
-    let present = match (number.value, option) {
-        (None, Some("num_workers")) => Some(job.options.workers.into()),
-        (None, Some("max_num_workers")) => job.options.autoscaling.map(|limits| limits.max_workers.into()),
-        (None, Some(THREADS)) => {
+    let scenario = &scenario.whole()?;
+    let (lab, job) = (Lab::new(scenario, progress), scenario.job()?);
+    let option = |path| scenario.path(path).map(|path| path.option().and_then(PipelineOption::named));
+    let is_only_the_start = job.options.autoscaling.is_some() && option(path)? == Some(NumWorkers);
+    let path = if is_only_the_start { MaxNumWorkers.name() } else { path };
+    let (number, option) = (scenario.number(path)?, option(path)?);
+    let present = match (number.value.filter(|value| *value > 0.0), option) {
+        (None, Some(HarnessThreads)) => {
             let run = lab.run(&Set::new())?;
-            Some((run.threads_peak / threads_per_unit(&job, run.worker.processes)).max(1).into())
+            Some((run.threads_peak / changes::threads_per_unit(&job, &run)).max(1).into())
         }
-        (value, _) => value,
+        _ => number.value,
     };
-    let Some(start) = present.filter(|value| *value > 0.0 && value.is_finite()) else {
-        let help = format!("give it a value above zero to start from, with --set {path}=VALUE");
+    let Some(start) = present.filter(|value| value.is_finite()) else {
+        let help = format!("give it a value to start from, with --set {path}=VALUE");
         return Err(scenario.error_at(path, format!("`{path}` has no value that can be scaled")).with_help(help));
     };
-    let is_pool_option = number.unit == Unit::Count && option.is_some_and(|name| name.contains("worker"));
-    let most = if is_pool_option { f64::from(MAX_WORKERS).max(start) } else { start * REACH };
-    let jury = Jury::for_confidence(&lab)?;
-    progress.expect(if jury.is_some() { 400 } else { 15 });
+    let scale = if start > 0.0 { start } else { usual(number.unit) };
+    let is_pool_size = matches!(option, Some(NumWorkers | MaxNumWorkers | MinNumWorkers));
+    let most = if is_pool_size { f64::from(MAX_WORKERS).max(start) } else { scale * REACH };
+    let confidence = Confidence::new(&lab)?;
+    progress.expect(25 + 3 * confidence.draws);
     let longest = job.options.max_runtime.min(lab.target.deadline.unwrap_or(Seconds::INFINITY));
-    let mut search =
-        Search { lab: &lab, job: &job, path, option, number, until, jury, longest, ends: (start / REACH, most) };
+    let ends = (scale / REACH, most);
+    let mut search = Search { lab: &lab, job: &job, path, option, number, until, confidence, longest, ends };
 
-    let here = search.probe(start);
+    let here = search.confirm(start);
     if let Err(Beyond { refusal: Some(_), set, .. }) = here.as_ref().map_err(Box::as_ref) {
         lab.run(set)?;
     }
     let holds_now = here.is_ok();
     let (held, broken) = match here {
-        Ok(run) => search.climb((start, run), None),
-        Err(broken) => match search.first_that_holds(start) {
-            Some(held) if held.0 < start => search.climb(held, Some((start, broken))),
-            Some(held) => search.climb(held, None),
+        Ok(held) => search.climb_for_certain(held, None),
+        Err(broken) => match search.first_that_holds(scale) {
+            Some(held) if held.value < start => search.climb_for_certain(held, Some((start, broken))),
+            Some(held) => search.climb_for_certain(held, None),
             None => (None, Some(broken)),
         },
     };
     Ok(Limit {
         path: path.into(),
-        note,
+        is_only_the_start,
         current: number.write(start),
         holds_now,
-        set: held.as_ref().map(|(value, _)| search.set(*value)),
-        factor: held.as_ref().map(|(value, _)| value / start),
-        result: held.map(|(_, run)| run),
-        breaks: broken.as_ref().and_then(|beyond| beyond.finding.as_ref()).map(|finding| finding.kind),
-        beyond: broken.map(|beyond| *beyond),
+        set: held.as_ref().map(|held| search.set(held.value)),
+        factor: held.as_ref().filter(|_| start > 0.0).map(|held| held.value / start),
+        odds: held.as_ref().and_then(|held| held.odds),
+        result: held.map(|held| held.run),
+        beyond: broken.map(|beyond| search.explained(*beyond)),
         simulations: lab.runs(),
     })
 }
@@ -116,16 +124,33 @@ struct Search<'a> {
     job: &'a Job,
     path: &'a str,
     /// The pipeline option that `path` names, if any.
-    option: Option<&'a str>,
+    option: Option<PipelineOption>,
     number: Number,
     until: Option<Bottleneck>,
-    jury: Option<Jury>,
+    confidence: Confidence,
     /// That a batch run may take.
     longest: Seconds,
     ends: (f64, f64),
 }
 
-type Held = (f64, Run);
+/// A value under which the job holds.
+#[derive(Clone)]
+struct Held {
+    value: f64,
+    run: Run,
+    odds: Option<Odds>,
+}
+
+type Broken = (f64, Box<Beyond>);
+
+/// Where the search for a value that is now zero begins.
+fn usual(unit: Unit) -> f64 {
+    match unit {
+        Unit::Time | Unit::Number => 1e-3,
+        Unit::Size | Unit::Speed => 1e6,
+        Unit::Count | Unit::Rate => 1e3,
+    }
+}
 
 impl Search<'_> {
     /// The value, and the options that must move with it for Dataflow to start the job.
@@ -133,18 +158,18 @@ impl Search<'_> {
         let (scenario, options, count) = (self.lab.scenario, &self.job.options, value as u32);
         let mut changes = set(self.path, self.number.write(value));
         match (self.option, options.autoscaling) {
-            (Some("num_workers"), _) => changes.extend(room_for(scenario, count)),
-            (Some("max_num_workers"), Some(limits)) => {
-                let floors = [("num_workers", options.workers), ("min_num_workers", limits.min_workers)];
+            (Some(NumWorkers), _) => changes.extend(changes::fixed_pool(scenario, self.job, count)),
+            (Some(MaxNumWorkers), Some(limits)) => {
+                let floors = [(NumWorkers, options.workers), (MinNumWorkers, limits.min_workers)];
                 let above = floors.into_iter().filter(|(_, floor)| *floor > count);
                 changes.extend(above.flat_map(|(name, _)| set(name, count)));
                 // A floor that an update sets may stand under that update's own ceiling.
                 if self.job.updates.iter().all(|update| update.max_workers.is_none()) {
-                    changes.extend(in_updates(scenario, "min_num_workers", |floor| floor.min(count)));
+                    changes.extend(in_updates(scenario, MinNumWorkers, |floor| floor.min(count)));
                 }
             }
-            (Some(THREADS), _) => {
-                changes.extend(threads(scenario, count).into_iter().filter(|(name, _)| name != THREADS))
+            (Some(HarnessThreads), _) => {
+                changes.extend(changes::threads(scenario, count).into_iter().filter(|(name, _)| name != HarnessThreads.name()))
             }
             _ => {}
         }
@@ -166,93 +191,106 @@ impl Search<'_> {
             let mut value = start;
             (0..8).find_map(|tries| {
                 value = self.moved(value, step.powi(1 + tries / 2))?;
-                Some((value, self.probe(value).ok()?))
+                self.confirm(value).ok()
             })
         })
     }
 
     /// Where the trend of two batch runs uses up the time allowed: just short of that, or else just past it. Runs near
     /// the limit are the slowest to simulate, and this needs fewer of them than halving does.
-    fn aim(&self, (from, earlier): &Held, (value, run): &Held) -> Option<f64> {
-        let slope = (run.duration - earlier.duration).0 / (value - from);
+    fn aim(&self, earlier: &Held, Held { value, run, .. }: &Held) -> Option<f64> {
+        let slope = (run.duration - earlier.run.duration).0 / (value - earlier.value);
         let factor = 1.0 + (self.longest - run.duration).0 / slope / value;
         (run.streaming.is_none() && slope > 0.0)
             .then(|| self.moved(*value, (factor * (1.0 - PRECISION / 3.0)).max(1.0 + PRECISION * 0.75)))?
     }
 
-    /// Grows the value until it breaks, then halves the gap.
-    fn climb(&mut self, mut held: Held, mut broken: Option<(f64, Box<Beyond>)>) -> (Option<Held>, Option<Box<Beyond>>) {
-        let (mut growth, mut earlier, mut aims) = (2.0_f64, None, 0);
-        loop {
-            let next = match &broken {
-                None => self.moved(held.0, growth).filter(|next| *next > held.0),
-                Some((above, _)) if above / held.0 <= 1.0 + PRECISION => None,
-                Some((above, _)) => {
-                    self.moved(held.0, (above / held.0).sqrt()).filter(|next| *next > held.0 && next < above)
-                }
+    /// Climbs on the hardest draws. If the value found fails on the rest, or one below it fails, it climbs again up to that.
+    fn climb_for_certain(&mut self, from: Held, mut broken: Option<Broken>) -> (Option<Held>, Option<Box<Beyond>>) {
+        let mut passed = vec![from];
+        for _ in 0..RESTARTS {
+            broken = self.climb(&mut passed, broken);
+            let (low, top) = (passed[0].value, passed[passed.len() - 1].value);
+            let mut below = BELOW.map(|share| self.number.round(low + (top - low) * share)).to_vec();
+            below.dedup();
+            below.retain(|&value| low < value && value < top);
+            let gap = below.into_iter().find_map(|value| Some((value, self.screen(value).err()?)));
+            let failed = match gap.map_or_else(|| self.confirm(top).map_err(|beyond| (top, beyond)), Err) {
+                Ok(held) => return (Some(held), broken.map(|(_, beyond)| beyond)),
+                Err(failed) => failed,
             };
-            let Some(next) = next else { return (Some(held), broken.map(|(_, beyond)| beyond)) };
+            passed.retain(|held| held.value < failed.0 || held.value == low);
+            broken = Some(failed);
+        }
+        (passed.into_iter().next(), broken.map(|(_, beyond)| beyond))
+    }
+
+    /// Grows the last value that passed until it breaks, then halves the gap.
+    fn climb(&self, passed: &mut Vec<Held>, mut broken: Option<Broken>) -> Option<Broken> {
+        let (mut growth, mut aims) = (2.0_f64, 0);
+        loop {
+            let held = &passed[passed.len() - 1];
+            let base = held.value.max(self.ends.0);
+            let next = match &broken {
+                None if held.value == 0.0 => self.moved(self.ends.0, REACH),
+                None => self.moved(base, growth).filter(|next| *next > base),
+                Some((above, _)) if above / base <= 1.0 + PRECISION => None,
+                Some((above, _)) => self.moved(base, (above / base).sqrt()).filter(|next| *next > base && next < above),
+            };
+            let Some(next) = next else { return broken };
             let ceiling = broken.as_ref().map_or(next, |(above, _)| *above);
-            let aimed = earlier.as_ref().and_then(|earlier| self.aim(earlier, &held));
+            let aimed = passed.iter().nth_back(1).and_then(|earlier| self.aim(earlier, held));
             let aimed = aimed.filter(|&aimed| aims < AIMED_PROBES && aimed < ceiling);
             aims += usize::from(aimed.is_some());
             let next = aimed.unwrap_or(next);
-            match self.probe(next) {
-                Ok(run) => earlier = Some(std::mem::replace(&mut held, (next, run))),
+            match self.screen(next) {
+                Ok(held) => passed.push(held),
                 Err(beyond) => broken = Some((next, beyond)),
             }
             growth = (growth * 1.5).min(8.0);
         }
     }
 
-    fn probe(&mut self, value: f64) -> Result<Run, Box<Beyond>> {
-        let (lab, set) = (self.lab, self.set(value));
-        let run = match lab.run(&set) {
-            Ok(run) => run,
-            Err(error) => {
-                let refusal = Some(error.to_string());
-                return Err(Box::new(Beyond { set, misses: Vec::new(), finding: None, refusal, result: None }));
-            }
-        };
-        let mut missed = misses(&lab.target, &run);
-        let mut finding = culprit(lab, &set, &run, &missed, self.until);
-        if missed.is_empty()
-            && finding.is_none()
-            && let Some(jury) = &mut self.jury
-        {
-            let hearing = jury
-                .hear(lab, &set, false, |draw| (wait(draw) / wait(&run)).max(draw.memory.fill() / run.memory.fill()));
-            if !hearing.passed {
-                let mildest = hearing.runs.get(jury.allowed()).and_then(Option::as_ref);
-                missed.push(lack_of_confidence(&lab.target));
-                finding = mildest.and_then(|draw| culprit(lab, &set, draw, &misses(&lab.target, draw), None));
-            }
-        }
-        if missed.is_empty() && finding.is_none() {
-            return Ok(run);
-        }
-        Err(Box::new(Beyond { set, misses: missed, finding, refusal: None, result: Some(run) }))
+    fn screen(&self, value: f64) -> Result<Held, Box<Beyond>> {
+        let (set, run) = self.run(value)?;
+        self.judge(value, self.confidence.test(self.lab, &set, Depth::Screen), set, run)
     }
-}
 
-/// The symptom behind a run's first miss; with no miss, the one asked for by `until`.
-pub(crate) fn culprit(
-    lab: &Lab,
-    set: &Set,
-    run: &Run,
-    missed: &[Verdict],
-    until: Option<Bottleneck>,
-) -> Option<Symptom> {
-    let job = lab.scenario.with(set).ok()?.job().ok()?;
-    let mut symptoms = Exam::new(&job, run, &lab.target).symptoms().into_iter();
-    let Some(miss) = missed.first() else { return symptoms.find(|symptom| Some(symptom.kind) == until) };
-    let plain = |kind| Symptom { kind, step: None, evidence: sentence(&miss.message), weight: 1.0, stage: None };
-    match miss.goal {
-        Goal::MaxCost => Some(plain(Bottleneck::OverBudget)),
-        Goal::MaxVcpus => Some(plain(Bottleneck::OverQuota)),
-        Goal::MemoryHeadroom => symptoms
-            .find(|symptom| symptom.kind.is_memory())
-            .map(|symptom| Symptom { kind: Bottleneck::OutOfMemory, ..symptom }),
-        _ => symptoms.find(|symptom| !symptom.kind.is_waste() && symptom.kind != Bottleneck::LowMemory),
+    fn confirm(&mut self, value: f64) -> Result<Held, Box<Beyond>> {
+        let (set, run) = self.run(value)?;
+        let tested = self.confidence.confirm(self.lab, &set);
+        self.judge(value, tested, set, run)
+    }
+
+    /// The scenario's own figures under the value, if they hold.
+    fn run(&self, value: f64) -> Result<(Set, Run), Box<Beyond>> {
+        let (lab, set) = (self.lab, self.set(value));
+        let beyond = Beyond { set: set.clone(), misses: Vec::new(), finding: None, refusal: None, result: None, tested: None };
+        let run = lab.run(&set).map_err(|error| Beyond { refusal: Some(error.to_string()), ..beyond.clone() })?;
+        let misses = misses(&lab.target, &run);
+        let finding = self.until.filter(|_| misses.is_empty()).and_then(|kind| {
+            let case = Case::new(lab, &set, run.clone())?;
+            case.limits(lab).into_iter().chain(case.waste()).find(|symptom| symptom.kind == kind)
+        });
+        match misses.is_empty() && finding.is_none() {
+            true => Ok((set, run)),
+            false => Err(Box::new(Beyond { misses, finding, result: Some(run), ..beyond })),
+        }
+    }
+
+    fn judge(&self, value: f64, tested: Option<Tested>, set: Set, run: Run) -> Result<Held, Box<Beyond>> {
+        let Some(failed) = tested.as_ref().filter(|tested| !tested.passed) else {
+            return Ok(Held { value, run, odds: tested.map(|tested| tested.odds) });
+        };
+        let misses = vec![Verdict::of_draws(&self.lab.target, failed)];
+        Err(Box::new(Beyond { set, misses, finding: None, refusal: None, result: Some(run), tested }))
+    }
+
+    fn explained(&self, beyond: Beyond) -> Beyond {
+        let finding = beyond.finding.clone().or_else(|| match &beyond.tested {
+            Some(tested) => self.confidence.cause(self.lab, &beyond.set, tested),
+            None => cause(self.lab, &beyond.set, beyond.result.as_ref()?, beyond.misses.first()),
+        });
+        Beyond { finding, ..beyond }
     }
 }

@@ -1,13 +1,14 @@
 //! The range that comes with a run's answer, and the one value that would narrow it most.
 
 use dfsim_core::Run;
-use dfsim_scenario::{Error, Scenario, Set, Uncertain};
+use dfsim_scenario::{Error, Scenario, Set};
 use rayon::prelude::*;
 
 use crate::Progress;
-use crate::doubts::{self, COST_FACTOR, Doubt, FAMILY_FACTOR, FLEXRS_WAIT};
+use crate::doubts::{self, CHANCE, COST_FACTOR, Doubt, Doubts, FAMILY_FACTOR};
+use crate::draws::Draws;
 use crate::lab::Lab;
-use crate::spread::{Replica, Spread, Widest, replicate};
+use crate::spread::{Replica, Spread, Widest, draws_of, replicate};
 
 /// The draws of a small job, and of a large one.
 const MOST_DRAWS: usize = 40;
@@ -19,8 +20,6 @@ const STREAMING_EFFORT: f64 = 1.2e7;
 const DRAWS_FOR_EACH_TRIED: usize = 5;
 /// An input is worth naming if it alone moves the answer by this share of the draws' standard deviation.
 const WORTH_NAMING: f64 = 0.7;
-/// Nothing that a user can measure narrows these.
-const CHANCE: [&str; 3] = ["model.day_factor", "model.error_factor", FLEXRS_WAIT];
 
 /// The spread of the scenario whose own result is `run`. With no `replicas` asked for, a larger job gets fewer, and there
 /// are none for an exact run, or for an ideal one with nothing uncertain.
@@ -30,44 +29,37 @@ pub fn range(
     replicas: Option<usize>,
     progress: &dyn Progress,
 ) -> Result<Option<Spread>, Error> {
-    let is_certain = doubts::is_ideal(scenario) && scenario.uncertain()?.is_empty();
     let count = match replicas {
         Some(0) => return Ok(None),
         Some(count) => count,
-        None if is_certain || run.streaming.is_some() && scenario.job()?.model.exact => return Ok(None),
+        None if !doubts::is_drawn_by_default(scenario)? => return Ok(None),
         None => {
             let effort = if run.streaming.is_some() { STREAMING_EFFORT } else { BATCH_EFFORT };
             ((effort / run.effort) as usize).clamp(FEWEST_DRAWS, MOST_DRAWS)
         }
     };
     progress.expect(count);
-    let (lab, doubts) = (Lab::new(scenario, progress), doubts::all(scenario)?);
-    let inputs: Vec<_> = doubts.iter().map(|(input, _)| input.clone()).collect();
-    let drawn = replicate(&lab, &inputs, &Set::new(), count)?;
-    Ok(Some(Spread { widest: widest(&lab, doubts, &drawn, run), ..Spread::of(&inputs, &drawn) }))
+    let (lab, draws) = (Lab::new(scenario, progress), draws_of(scenario, &Doubts::new(scenario)?, count)?);
+    let drawn = replicate(&lab, &draws, &Set::new())?;
+    Ok(Some(Spread { widest: widest(&lab, &draws, &drawn, run), ..Spread::of(&draws, &drawn) }))
 }
 
 /// The draws point to some inputs, and those are then moved one at a time.
-fn widest(lab: &Lab, mut doubts: Vec<(Uncertain, Doubt)>, drawn: &[(Set, Replica)], run: &Run) -> Option<Widest> {
-    doubts.retain(|(input, _)| !CHANCE.contains(&input.path.as_str()));
+fn widest(lab: &Lab, draws: &Draws, drawn: &[(usize, Replica)], run: &Run) -> Option<Widest> {
     let base = Replica::new(&lab.target, run);
     // A job that stops working counts as if its time and cost had both doubled.
     let size = |replica: &Replica| if replica.works == base.works { replica.size } else { base.size + 4f64.ln() };
     let sizes: Vec<_> = drawn.iter().map(|(_, replica)| size(replica)).collect();
-    let mut ranked: Vec<_> = doubts
-        .into_iter()
-        .map(|(input, source)| {
-            let values: Vec<_> = drawn
-                .iter()
-                .filter_map(|(draw, _)| input.number.unit.parse(&draw[&input.path]).ok())
-                .map(f64::ln)
-                .collect();
+    let mut ranked: Vec<_> = (draws.inputs.iter().enumerate())
+        .filter(|(_, input)| !CHANCE.contains(&input.path.as_str()))
+        .map(|(place, input)| {
+            let values: Vec<_> = drawn.iter().map(|&(draw, _)| draws.value(place, draw).ln()).collect();
             // Among many constants, a few draws single one out by chance more often than not.
-            let is_likely = source != Doubt::Assumed || [COST_FACTOR, FAMILY_FACTOR].contains(&input.path.as_str());
+            let is_likely = input.source != Doubt::Assumed || [COST_FACTOR, FAMILY_FACTOR].contains(&input.path.as_str());
             let correlation = covariance(&values, &sizes) / (deviation(&values) * deviation(&sizes)).max(1e-12);
             let worse = if correlation < 0.0 { input.low } else { input.high };
             let set = Set::from([(input.path.clone(), input.number.write(worse))]);
-            (correlation.abs() + if is_likely { 0.5 } else { 0.0 }, set, Widest { path: input.path, source })
+            (correlation.abs() + if is_likely { 0.5 } else { 0.0 }, set, Widest { path: input.path.clone(), source: input.source })
         })
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -1,14 +1,14 @@
 //! Which input or assumed constant moves the answer most, and so what to measure next. Each is moved on its own.
 
 use dfsim_core::{Job, Run};
-use dfsim_scenario::{Error, Scenario, Set, Uncertain, Value};
+use dfsim_scenario::{Error, Scenario, Set, Value};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Progress;
 pub use crate::doubts::Doubt;
-use crate::doubts::{self, within};
-use crate::knobs::{service_path, step_path};
+use crate::doubts::{Doubts, Input};
+use crate::changes::{service_path, step_path};
 use crate::lab::Lab;
 use crate::target::{cost, meets, wait};
 
@@ -55,15 +55,11 @@ pub struct End {
 pub fn sensitivity(scenario: &Scenario, progress: &dyn Progress) -> Result<Sensitivity, Error> {
     let lab = Lab::new(scenario, progress);
     let (job, run) = (scenario.job()?, lab.run(&Set::new())?);
-    let mut ranges = doubts::all(scenario)?;
-    let calibrated = !doubts::is_ideal(scenario) && ranges.iter().all(|(input, _)| input.path != doubts::COST_FACTOR);
-    let stated = stated_costs(&job, &run, calibrated)
-        .into_iter()
-        .filter_map(|path| within(scenario.number(&path).ok()?, path, STATED));
-    for input in stated {
-        if ranges.iter().all(|(other, _)| other.path != input.path) {
-            ranges.push((input, Doubt::Stated));
-        }
+    let doubts = Doubts::new(scenario)?;
+    let mut ranges = doubts.inputs(scenario)?;
+    for path in stated_costs(&job, &run, doubts.costs_are_known()) {
+        let number = scenario.number(&path).ok().filter(|_| ranges.iter().all(|other| other.path != path));
+        ranges.extend(number.and_then(|number| Input::within(path, Doubt::Stated, number, STATED)));
     }
 
     progress.expect(2 * ranges.len() + 1);
@@ -76,7 +72,7 @@ pub fn sensitivity(scenario: &Scenario, progress: &dyn Progress) -> Result<Sensi
     };
     let base = figures(&run);
     // An end that Dataflow would refuse, such as hot keys that hold more than everything, says nothing.
-    let influence = |(Uncertain { path, low, high, number }, source)| {
+    let influence = |Input { path, low, high, number, source, .. }| {
         let [low, high] = [low, high].map(|end| {
             let value = number.write(end);
             let run = lab.run(&Set::from([(path.clone(), value.clone())])).ok()?;

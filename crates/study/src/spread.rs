@@ -1,16 +1,13 @@
 //! How far a result can vary: replicas under other seeds, with every value that is in doubt drawn afresh.
 
 use dfsim_core::{Run, Seconds};
-use dfsim_scenario::{Error, Scenario, Set, Target, Uncertain};
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::seq::SliceRandom;
+use dfsim_scenario::{Error, Scenario, Set, Target};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Progress;
-use crate::doubts::{self, Doubt};
-pub use crate::jury::Odds;
+use crate::doubts::{Doubt, Doubts};
+use crate::draws::Draws;
 use crate::lab::{Lab, merged};
 use crate::target::{cost, meets, wait};
 
@@ -65,24 +62,22 @@ pub struct Band {
 /// Runs `replicas` draws of the scenario under `set`, whose paths stay as given even if they are uncertain.
 /// Every `set` meets the same draws, so the bands of a curve do not cross by chance.
 pub fn spread(scenario: &Scenario, set: &Set, replicas: usize, progress: &dyn Progress) -> Result<Spread, Error> {
-    let inputs: Vec<_> = doubts::all(&scenario.with(set)?)?.into_iter().map(|(input, _)| input).collect();
-    let drawn = replicate(&Lab::new(scenario, progress), &inputs, set, replicas)?;
-    Ok(Spread::of(&inputs, &drawn))
+    let draws = draws_of(&scenario.with(set)?, &Doubts::new(scenario)?, replicas)?;
+    Ok(Spread::of(&draws, &replicate(&Lab::new(scenario, progress), &draws, set)?))
+}
+
+pub(crate) fn draws_of(scenario: &Scenario, doubts: &Doubts, count: usize) -> Result<Draws, Error> {
+    match (1..=MAX_REPLICAS).contains(&count) {
+        true => Draws::new(scenario, doubts, count),
+        false => Err(Error::new(format!("{count} replicas cannot be run")).with_help("ask for 1 to 100,000")),
+    }
 }
 
 /// Each draw with its run. A draw that Dataflow would refuse, such as hot keys that hold more than everything, is left out.
-pub(crate) fn replicate(
-    lab: &Lab,
-    inputs: &[Uncertain],
-    set: &Set,
-    count: usize,
-) -> Result<Vec<(Set, Replica)>, Error> {
-    if !(1..=MAX_REPLICAS).contains(&count) {
-        return Err(Error::new(format!("{count} replicas cannot be run")).with_help("ask for 1 to 100,000"));
-    }
+pub(crate) fn replicate(lab: &Lab, draws: &Draws, set: &Set) -> Result<Vec<(usize, Replica)>, Error> {
     let target = lab.scenario.with(set)?.target();
-    let run = |draw: Set| lab.run(&draw).map(|run| (draw, Replica::new(&target, &run)));
-    let outcomes: Vec<_> = draws(lab.scenario, inputs, set, count)?.into_par_iter().with_max_len(1).map(run).collect();
+    let run = |draw: usize| lab.run(&merged(&draws.set(draw), set)).map(|run| (draw, Replica::new(&target, &run)));
+    let outcomes: Vec<_> = (0..draws.count).into_par_iter().with_max_len(1).map(run).collect();
     match outcomes.iter().any(Result::is_ok) {
         true => Ok(outcomes.into_iter().flatten().collect()),
         false => outcomes.into_iter().collect(),
@@ -90,14 +85,14 @@ pub(crate) fn replicate(
 }
 
 impl Spread {
-    pub(crate) fn of(inputs: &[Uncertain], drawn: &[(Set, Replica)]) -> Self {
+    pub(crate) fn of(draws: &Draws, drawn: &[(usize, Replica)]) -> Self {
         let all = || drawn.iter().map(|(_, replica)| replica);
         let rate =
             |holds: fn(&Replica) -> bool| all().filter(|replica| holds(replica)).count() as f64 / drawn.len() as f64;
         let band = |figure: fn(&Replica) -> Option<f64>| Band::of(all().filter_map(figure).collect());
         Self {
             replicas: drawn.len(),
-            uncertain: inputs.iter().map(|input| input.path.clone()).collect(),
+            uncertain: draws.inputs.iter().map(|input| input.path.clone()).collect(),
             widest: None,
             success_rate: rate(|replica| replica.works),
             oom_rate: rate(|replica| replica.killed),
@@ -163,30 +158,4 @@ impl Band {
         let at = |share: f64| values.get((share * values.len() as f64) as usize).copied();
         Some(Self { p5: at(0.05)?, p50: at(0.5)?, p95: at(0.95)? })
     }
-}
-
-/// A Latin hypercube: each input takes one value from each of `count` equally likely slices, so that a few
-/// dozen draws already reach both tails. Draw `i` has the scenario's seed plus `i`. Each draw ends with `set`.
-pub(crate) fn draws(scenario: &Scenario, inputs: &[Uncertain], set: &Set, count: usize) -> Result<Vec<Set>, Error> {
-    let seed = scenario.number("job.seed")?.value.unwrap_or_default() as u64;
-    let seeded = |i| Set::from([("job.seed".into(), (((seed + i) % (1 << 32)) as i64).into())]);
-    let mut draws: Vec<Set> = (0..count as u64).map(seeded).collect();
-    for input in inputs {
-        // By its path, so that an input has the same draws whichever others there are.
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(
-            input.path.bytes().fold(seed, |sum, byte| sum.wrapping_mul(131).wrapping_add(byte.into())),
-        );
-        let mut slices: Vec<usize> = (0..count).collect();
-        slices.shuffle(&mut rng);
-        for (draw, slice) in draws.iter_mut().zip(slices) {
-            draw.insert(input.path.clone(), input.number.write(quantile(input, (slice as f64 + 0.5) / count as f64)));
-        }
-    }
-    Ok(draws.iter().map(|draw| merged(draw, set)).collect())
-}
-
-fn quantile(input: &Uncertain, share: f64) -> f64 {
-    // Tukey's lambda distribution at 0.14 has the normal's shape; its scale cancels here.
-    let normal = |share: f64| share.powf(0.14) - (1.0 - share).powf(0.14);
-    (input.low * input.high).sqrt() * (input.high / input.low).powf(0.5 * normal(share) / normal(0.95))
 }

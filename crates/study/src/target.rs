@@ -1,11 +1,10 @@
 //! Whether a run meets `[target]`.
 
-use dfsim_core::{Outcome, Run, Seconds, WorstMoment};
+use dfsim_core::{Bytes, Failure, Outcome, Run, Seconds, WorstMoment};
 use dfsim_scenario::Target;
 use serde::Serialize;
 
-use crate::backlog::{too_far_behind, when};
-use crate::words::{number, percent, usd};
+use crate::confidence::{Odds, Tested};
 
 /// A part of the target. That the job works is always one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -23,58 +22,76 @@ pub enum Goal {
 }
 
 /// One goal, held against one run.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub goal: Goal,
     pub met: bool,
-    /// The figure beside its limit: "takes 33 min; the deadline is 20 min".
-    pub message: String,
+    pub figure: Figure,
+}
+
+/// What was measured, beside its limit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Figure {
+    Outcome { outcome: Outcome, failure: Option<Failure>, behind: Seconds },
+    /// A duration, a latency or a recovery. None for a recovery with no fault.
+    Time { is: Option<Seconds>, limit: Seconds },
+    /// `simulated` is the traffic that the run's other figures cover.
+    Backlog { worst: Option<WorstMoment>, simulated: Seconds, limit: Seconds },
+    Cost { is: f64, limit: f64, is_hourly: bool },
+    Vcpus { is: u32, limit: u32 },
+    Memory { needed: Bytes, limit: Bytes, headroom: f64 },
+    /// `odds` is None if the draws were stopped once too many had missed.
+    Draws { odds: Option<Odds>, confidence: f64, nearest_miss: Option<Box<Verdict>> },
+}
+
+impl Verdict {
+    pub(crate) fn of_draws(target: &Target, Tested { passed, odds, is_whole, missed, .. }: &Tested) -> Self {
+        let nearest = missed.first().filter(|_| !passed).and_then(|(_, run)| misses(target, run).into_iter().next());
+        let figure = Figure::Draws { odds: is_whole.then_some(*odds), confidence: target.confidence, nearest_miss: nearest.map(Box::new) };
+        Self { goal: Goal::Confidence, met: *passed, figure }
+    }
 }
 
 /// Every goal of the target. A job that does not work is judged on that alone, as its other figures mean little.
 pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
-    let verdict = |goal, met, message| Verdict { goal, met, message };
-    if let Some(worst) = too_far_behind(run) {
-        return vec![backlog(target, run, Some(worst))];
+    let verdict = |goal, met, figure| Verdict { goal, met, figure };
+    let time = |goal, is: Option<Seconds>, limit| verdict(goal, is.is_none_or(|is| is <= limit), Figure::Time { is, limit });
+    let stream = run.streaming.as_ref();
+    let backlog = || {
+        let (worst, limit) = (stream.and_then(|stream| stream.worst_in_own_traffic.clone()), target.backlog_limit());
+        let met = worst.as_ref().is_none_or(|worst| worst.backlog <= limit);
+        verdict(Goal::MaxBacklog, met, Figure::Backlog { worst, simulated: run.duration - run.overhead, limit })
+    };
+    if too_far_behind(run).is_some() {
+        return vec![backlog()];
     }
-    let mut all = vec![verdict(Goal::Works, run.outcome.works(), fate(run))];
+    let behind = stream.map_or(Seconds::ZERO, |stream| stream.backlog_peak);
+    let outcome = Figure::Outcome { outcome: run.outcome, failure: run.failure.clone(), behind };
+    let mut all = vec![verdict(Goal::Works, run.outcome.works(), outcome)];
     if !run.outcome.works() {
         return all;
     }
-    match (&run.streaming, target.deadline, target.max_latency) {
-        (None, Some(deadline), _) => {
-            let message = format!("takes {}; the deadline is {deadline}", run.duration);
-            all.push(verdict(Goal::Deadline, run.duration <= deadline, message));
+    match stream {
+        None => all.extend(target.deadline.map(|limit| time(Goal::Deadline, Some(run.duration), limit))),
+        Some(stream) => {
+            all.extend(target.max_latency.map(|limit| time(Goal::MaxLatency, Some(stream.latency.p99), limit)));
+            all.extend(target.max_backlog.map(|_| backlog()));
+            all.extend(target.max_recovery.map(|limit| time(Goal::MaxRecovery, stream.recovery, limit)));
         }
-        (Some(stream), _, Some(limit)) => {
-            let message = format!("has a p99 latency of {}; the limit is {limit}", stream.latency.p99);
-            all.push(verdict(Goal::MaxLatency, stream.latency.p99 <= limit, message));
-        }
-        _ => {}
     }
-    if let Some(stream) = &run.streaming {
-        all.extend(target.max_backlog.map(|_| backlog(target, run, stream.worst_in_own_traffic.as_ref())));
-        all.extend(target.max_recovery.map(|limit| {
-            let message = match stream.recovery {
-                Some(time) => format!("takes {time} to catch up after a fault; the limit is {limit}"),
-                None => "meets no fault, so `target.max_recovery` is not put to the test".into(),
-            };
-            verdict(Goal::MaxRecovery, !recovers_late(target, run), message)
-        }));
-    }
-    if let Some(limit) = target.max_cost {
-        let unit = if run.streaming.is_some() { " an hour" } else { "" };
-        let message = format!("costs {}{unit}; the limit is {}", usd(cost(run)), usd(limit));
-        all.push(verdict(Goal::MaxCost, cost(run) <= limit, message));
-    }
-    if let Some(quota) = target.max_vcpus.map(f64::from) {
-        let message = format!("uses {} vCPUs; the quota is {}", number(peak_vcpus(run)), number(quota));
-        all.push(verdict(Goal::MaxVcpus, peak_vcpus(run) <= quota, message));
-    }
-    let (memory, wanted) = (&run.memory, percent(target.memory_headroom));
-    let message = format!("needs {} of {} a worker; {wanted} must stay free", memory.needed, memory.limit);
-    all.push(verdict(Goal::MemoryHeadroom, run.memory.fill() <= 1.0 - target.memory_headroom, message));
+    let (price, vcpus, memory) = (cost(run), run.vcpus_peak, &run.memory);
+    let is_hourly = stream.is_some();
+    all.extend(target.max_cost.map(|limit| verdict(Goal::MaxCost, price <= limit, Figure::Cost { is: price, limit, is_hourly })));
+    all.extend(target.max_vcpus.map(|limit| verdict(Goal::MaxVcpus, vcpus <= limit, Figure::Vcpus { is: vcpus, limit })));
+    let figure = Figure::Memory { needed: memory.needed, limit: memory.limit, headroom: target.memory_headroom };
+    all.push(verdict(Goal::MemoryHeadroom, memory.fill() <= 1.0 - target.memory_headroom, figure));
     all
+}
+
+/// The worst moment of a job that catches up, and is said to fall behind only for `max_backlog`.
+pub fn too_far_behind(run: &Run) -> Option<&WorstMoment> {
+    let stream = run.streaming.as_ref().filter(|stream| stream.catches_up && run.outcome == Outcome::FallsBehind)?;
+    stream.worst_in_own_traffic.as_ref()
 }
 
 /// The goals that a run misses.
@@ -91,35 +108,9 @@ pub(crate) fn recovers_late(target: &Target, run: &Run) -> bool {
 }
 
 /// The time to catch up after a fault, over the time allowed. Zero if there is no fault or no limit.
-pub(crate) fn recovery_share(target: &Target, run: &Run) -> f64 {
+fn recovery_share(target: &Target, run: &Run) -> f64 {
     let recovery = run.streaming.as_ref().and_then(|stream| stream.recovery);
     recovery.zip(target.max_recovery).map_or(0.0, |(time, limit)| time / limit)
-}
-
-fn backlog(target: &Target, run: &Run, worst: Option<&WorstMoment>) -> Verdict {
-    let limit = target.backlog_limit();
-    let behind = match worst {
-        Some(worst) => {
-            format!("is {} behind its own traffic {}, and catches up later", worst.backlog, when(run, worst))
-        }
-        None => "is never behind its own traffic".into(),
-    };
-    Verdict {
-        goal: Goal::MaxBacklog,
-        met: worst.is_none_or(|worst| worst.backlog <= limit),
-        message: format!("{behind}; the limit is {limit}, which `target.max_backlog` sets"),
-    }
-}
-
-fn fate(run: &Run) -> String {
-    let why = run.failure.as_ref().map(|failure| format!(": {}", failure.message)).unwrap_or_default();
-    match (run.outcome, &run.streaming) {
-        (Outcome::Succeeded, _) => "succeeds".into(),
-        (Outcome::KeepsUp, _) => "keeps up".into(),
-        (Outcome::FallsBehind, Some(stream)) => format!("falls behind, by up to {}", stream.backlog_peak),
-        (Outcome::Stalled, _) => format!("stalls{why}"),
-        _ => format!("fails{why}"),
-    }
 }
 
 /// USD a run; in streaming, an hour.
@@ -132,6 +123,22 @@ pub fn wait(run: &Run) -> Seconds {
     run.streaming.as_ref().map_or(run.duration, |stream| stream.latency.p99)
 }
 
-pub(crate) fn peak_vcpus(run: &Run) -> f64 {
-    run.vcpus_peak.into()
+/// How far a run is from the target, for a search to go by: the logarithm of each figure over its limit, summed. A job
+/// that does not work is further than any that does.
+pub(crate) fn shortfall(target: &Target, run: &Run) -> f64 {
+    let over = |figure: f64, limit: Option<f64>| limit.map_or(0.0, |limit| (figure / limit).max(1.0).ln());
+    let memory = over(run.memory.fill(), Some(1.0 - target.memory_headroom));
+    let behind = run.streaming.as_ref().and_then(|stream| stream.worst_in_own_traffic.as_ref());
+    if !run.outcome.works() && too_far_behind(run).is_none() {
+        let done = run.stages.iter().map(|stage| stage.progress).sum::<f64>() / run.stages.len() as f64;
+        let backlog = run.streaming.as_ref().map_or(0.0, |stream| (stream.backlog_peak / run.duration).ln_1p());
+        return 20.0 + if run.oom_kills > 0 { 15.0 + memory } else { backlog - done.max(1e-6).ln() };
+    }
+    let time = if run.streaming.is_some() { target.max_latency } else { target.deadline };
+    memory
+        + over(wait(run).0, time.map(|limit| limit.0))
+        + over(behind.map_or(0.0, |worst| worst.backlog.0), Some(target.backlog_limit().0))
+        + over(recovery_share(target, run), Some(1.0))
+        + over(cost(run), target.max_cost)
+        + over(run.vcpus_peak.into(), target.max_vcpus.map(f64::from))
 }

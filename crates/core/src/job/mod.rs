@@ -165,6 +165,11 @@ impl Job {
         matches!(self.mode, Mode::Streaming { .. })
     }
 
+    /// Whether `number_of_worker_harness_threads` counts for each of this SDK's processes, and not for the VM.
+    pub fn threads_are_per_process(&self, sdk: Sdk) -> bool {
+        self.is_streaming() && sdk == Sdk::Python
+    }
+
     pub(crate) fn sorts_on_workers(&self) -> bool {
         !self.is_streaming() && !self.options.service_shuffle
     }

@@ -167,6 +167,7 @@ pub struct PoolRun {
 pub struct ServiceRun {
     pub peak_calls_per_s: f64,
     pub peak_elements_per_s: f64,
+    pub peak_bytes_per_s: crate::BytesPerSecond,
     pub peak_connections: f64,
     /// Time during which callers were held back, outages included.
     #[serde(rename = "throttled_s")]

@@ -5,7 +5,7 @@
 
 use crate::pipeline::Calls;
 use crate::units::Instant;
-use crate::{Model, Seconds, Service, ServiceRun};
+use crate::{BytesPerSecond, Model, Seconds, Service, ServiceRun};
 
 pub(crate) struct Quota<'a> {
     pub service: &'a Service,
@@ -76,6 +76,7 @@ impl<'a> Quota<'a> {
         (self.share_used, self.held_back) = (self.service.share_of_rates(per_s), held_back);
         self.run.peak_calls_per_s = self.run.peak_calls_per_s.max(per_s.calls);
         self.run.peak_elements_per_s = self.run.peak_elements_per_s.max(per_s.elements);
+        self.run.peak_bytes_per_s = self.run.peak_bytes_per_s.max(BytesPerSecond(per_s.bytes.0));
         self.run.peak_connections = self.run.peak_connections.max(per_s.open.0);
     }
 }

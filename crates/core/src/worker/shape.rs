@@ -109,9 +109,9 @@ impl Shape {
 }
 
 fn threads_of(job: &Job, sdk: Sdk, vcpus: u32, processes: u32) -> u32 {
-    match (job.options.threads, job.is_streaming(), sdk) {
-        (Some(each), true, Sdk::Python) => each.saturating_mul(processes),
+    match (job.options.threads, job.is_streaming()) {
+        (Some(each), _) if job.threads_are_per_process(sdk) => each.saturating_mul(processes),
         (Some(threads), ..) => threads,
-        (None, streaming, _) => job.options.default_threads(sdk, streaming, vcpus),
+        (None, streaming) => job.options.default_threads(sdk, streaming, vcpus),
     }
 }

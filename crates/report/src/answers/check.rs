@@ -19,7 +19,7 @@ pub fn checks(Checks { checks, .. }: &Checks) -> Document {
         let rows = check
             .verdicts
             .iter()
-            .map(|verdict| vec![if verdict.met { "ok" } else { "MISS" }.into(), verdict.message.clone()]);
+            .map(|verdict| vec![if verdict.met { "ok" } else { "MISS" }.into(), crate::words::message(verdict)]);
         let cause = check.finding.iter().map(|found| Block::Text(finding(found)));
         document.section(&check.file, [Block::Table(Table::new(["Result", "The job"], rows))].into_iter().chain(cause));
     }

@@ -1,7 +1,7 @@
 //! Runs side by side, each against the first.
 
 use dfsim_core::{Bytes, Run, Sample, Seconds};
-use dfsim_study::compare::{Case, Comparison};
+use dfsim_study::compare::{Case, Comparison, Lead};
 use dfsim_study::target::{cost, wait};
 
 use super::{figures, labels, plain_value, pool, with_change};
@@ -14,13 +14,13 @@ pub(super) const CHARTS: [&str; 7] = ["time", "cost", "throughput", "backlog", "
 /// More lines than this cannot be told apart.
 const MOST_LINES: usize = 7;
 
-pub fn comparison(Comparison { cases }: &Comparison) -> Document {
-    let base = &cases[0].result;
+pub fn comparison(comparison: &Comparison) -> Document {
+    let (cases, base) = (&comparison.cases, &comparison.cases[0].result);
     let [time, price] = labels(base.streaming.is_some());
-    let mut document = Document::new("dfsim compare", verdict(cases));
+    let mut document = Document::new("dfsim compare", verdict(comparison));
     let target = |case: &Case| match case.misses.first() {
         _ if !case.result.outcome.works() => String::new(),
-        Some(miss) => miss.message.clone(),
+        Some(miss) => crate::words::message(miss),
         None => "met".into(),
     };
     let rows = cases.iter().map(|case| {
@@ -61,43 +61,46 @@ pub fn comparison(Comparison { cases }: &Comparison) -> Document {
     }
     document.blocks.push(Block::Table(details));
 
-    let changes = cases.iter().filter(|case| !case.set.is_empty()).map(|case| {
-        let set: Vec<_> = case.set.iter().map(|(path, value)| format!("{path} = {}", plain_value(value))).collect();
-        format!("{}: {}", case.name, set.join(", "))
+    let shown = |value| Some(plain_value(value)).filter(|value| !value.is_empty()).unwrap_or("default".into());
+    let options = cases.iter().map(|case| [case.name.clone()].into_iter().chain(case.options.values().map(shown)).collect());
+    let head = ["Case"].into_iter().chain(cases[0].options.keys().map(String::as_str));
+    let options = Table::new(head, options.filter(|_| !cases[0].options.is_empty()));
+    document.section("Options that differ", [Block::Table(options)]);
+    let changes = cases.iter().filter_map(|case| {
+        let others = case.set.iter().filter(|(path, _)| !case.options.contains_key(*path));
+        let set: Vec<_> = others.map(|(path, value)| format!("{path} = {}", plain_value(value))).collect();
+        (!set.is_empty()).then(|| format!("{}: {}", case.name, set.join(", ")))
     });
-    document.section("What each variant changes", [Block::List(changes.collect())]);
+    document.section("What else each variant changes", [Block::List(changes.collect())]);
     document.blocks.push(Block::Charts(charts(cases)));
     document
 }
 
-fn verdict(cases: &[Case]) -> Verdict {
-    let working = || cases.iter().filter(|case| case.result.outcome.works());
-    let least = |of: fn(&Run) -> f64| {
-        let least = working().map(|case| of(&case.result)).fold(f64::INFINITY, f64::min);
-        working().find(|case| of(&case.result) <= least * 1.005)
+fn verdict(Comparison { cases, fastest, cheapest }: &Comparison) -> Verdict {
+    let missing = cases.iter().filter(|case| !case.misses.is_empty()).count();
+    let mut details = vec![format!("Each change in per cent is from {}.", cases[0].name)];
+    let Some((fastest, cheapest)) = fastest.as_ref().zip(cheapest.as_ref()) else {
+        let works = cases.iter().any(|case| case.result.outcome.works());
+        let headline = if works { "No case meets its target." } else { "The job works in no case." };
+        return Verdict { tone: Tone::Bad, headline: headline.into(), details };
     };
-    let failing = cases.len() - working().count();
-    let details =
-        (failing > 0).then(|| format!("The job does not work in {failing} of {}.", count(cases.len() as f64, "case")));
-    let shown = |case: &Case| figures(&case.result, Some(&cases[0].result));
-    let headline = match least(|run| wait(run).0).zip(least(cost)) {
-        None => return Verdict { tone: Tone::Bad, headline: "The job works in no case.".into(), details: Vec::new() },
-        Some((fastest, cheapest)) if fastest.name == cheapest.name => {
-            let [time, cost, _] = shown(fastest);
-            format!("Fastest and cheapest: {}, at {time} and {cost}.", fastest.name)
-        }
-        Some((fastest, cheapest)) => {
-            format!(
-                "Fastest: {}, at {}. Cheapest: {}, at {}.",
-                fastest.name,
-                shown(fastest)[0],
-                cheapest.name,
-                shown(cheapest)[1]
-            )
+    let failing = cases.iter().filter(|case| !case.result.outcome.works()).count();
+    let all = count(cases.len() as f64, "case");
+    details.extend((failing > 0).then(|| format!("The job does not work in {failing} of {all}.")));
+    details.extend((missing > failing).then(|| format!("It misses its target in {missing} of {all}, and none of those can win.")));
+    let shown = |lead: &Lead| figures(&cases[lead.case].result, Some(&cases[0].result));
+    let called = |title: &str, lead: &Lead, column: usize| {
+        let name = &cases[lead.case].name;
+        match lead.too_close_to_call.iter().map(|&other| cases[other].name.as_str()).collect::<Vec<_>>().join(", ") {
+            others if others.is_empty() => format!("{title}: {name}, at {}.", shown(lead)[column]),
+            others => format!("{title}: too close to call between {name} and {others}."),
         }
     };
-    let tone = if cases.iter().all(|case| case.misses.is_empty()) { Tone::Good } else { Tone::Warning };
-    Verdict { tone, headline, details: details.into_iter().collect() }
+    let headline = match fastest == cheapest && fastest.too_close_to_call.is_empty() {
+        true => format!("Fastest and cheapest: {}, at {} and {}.", cases[fastest.case].name, shown(fastest)[0], shown(fastest)[1]),
+        false => format!("{} {}", called("Fastest", fastest, 0), called("Cheapest", cheapest, 1)),
+    };
+    Verdict { tone: if missing == 0 { Tone::Good } else { Tone::Warning }, headline, details }
 }
 
 fn charts(cases: &[Case]) -> Vec<Chart> {

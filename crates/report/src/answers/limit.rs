@@ -17,7 +17,7 @@ pub fn limit(name: &str, limit: &Limit) -> Document {
         (Some(set), None) => {
             (Tone::Good, format!("Nothing breaks up to {path} = {}, where the search ends.", value(set)))
         }
-        (Some(set), Some(_)) if limit.holds_now && now == "1" => {
+        (Some(set), Some(_)) if limit.holds_now && (now == "1" || limit.factor.is_none()) => {
             (Tone::Good, format!("{path} can grow to {}.", value(set)))
         }
         (Some(set), Some(_)) if limit.holds_now => {
@@ -29,17 +29,14 @@ pub fn limit(name: &str, limit: &Limit) -> Document {
     };
     let details =
         (!limit.holds_now && limit.beyond.is_none()).then(|| format!("It does not hold at the present {now}."));
+    let odds = limit.odds.map(|odds| format!("There it meets the target in {} of {} draws.", odds.met, odds.draws));
     let mut document = Document::new(
         format!("{name}: its limit"),
-        Verdict { tone, headline, details: details.into_iter().chain(limit.note.clone()).collect() },
+        Verdict { tone, headline, details: details.into_iter().chain(odds).chain(note(limit)).collect() },
     );
     if let Some(beyond) = &limit.beyond {
         let refusal = beyond.refusal.iter().map(|refusal| sentence(&format!("the job is refused: {refusal}")));
-        let cause = beyond
-            .finding
-            .iter()
-            .filter(|found| beyond.misses.iter().all(|miss| sentence(&miss.message) != found.evidence));
-        let reasons = missed(&beyond.misses).into_iter().chain(cause.map(finding)).chain(refusal);
+        let reasons = missed(&beyond.misses).into_iter().chain(beyond.finding.as_ref().map(finding)).chain(refusal);
         document.section(format!("What breaks at {}", value(&beyond.set)), [Block::List(reasons.collect())]);
     }
     if let Some((set, run)) = limit.set.as_ref().zip(limit.result.as_ref()) {
@@ -53,4 +50,9 @@ pub fn limit(name: &str, limit: &Limit) -> Document {
         document.section(format!("At {}", value(set)), blocks);
     }
     document
+}
+
+pub(super) fn note(limit: &Limit) -> Option<String> {
+    let note = "The pool autoscales, so num_workers is only its start and max_num_workers sets its size.";
+    limit.is_only_the_start.then(|| note.into())
 }

@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod explain;
+pub mod json;
 mod limit;
 mod plan;
 mod uncertainty;
@@ -18,11 +19,12 @@ pub use uncertainty::{sensitivity, tornadoes};
 use dfsim_core::Run;
 use dfsim_scenario::Set;
 use dfsim_study::target::{Verdict, cost, wait};
-use dfsim_study::{Bottleneck, Symptom};
+use dfsim_study::Symptom;
 
 use crate::chart::Chart;
 use crate::document::{Block, Document};
 use crate::text::{count, percent, plain_value, sentence, shell, usd};
+use crate::words::{evidence, message, title};
 use crate::{File, PAGE};
 
 const SUMMARY: &str = "summary.md";
@@ -49,48 +51,8 @@ pub fn markdown(document: &Document) -> String {
     Document { blocks, ..document.clone() }.markdown()
 }
 
-/// `Hot key in Join`.
-fn title(symptom: &Symptom) -> String {
-    let what = match symptom.kind {
-        Bottleneck::OutOfMemory => "Out of memory",
-        Bottleneck::LowMemory => "Little memory to spare",
-        Bottleneck::FailingElements => "Elements that throw",
-        Bottleneck::LostShuffle => "Shuffle data lost",
-        Bottleneck::DiskFull => "Disks full",
-        Bottleneck::TooLarge => "An element or a commit is too large",
-        Bottleneck::TimeLimit => "Cancelled at the time limit",
-        Bottleneck::HotKey => "Hot key",
-        Bottleneck::TooFewKeys => "Too few keys",
-        Bottleneck::TooFewPartitions => "Too few partitions",
-        Bottleneck::FusedFanout => "Fan-out fused with its consumers",
-        Bottleneck::UnsplittableInput => "Input that cannot be split",
-        Bottleneck::FixedShards => "Fixed shards",
-        Bottleneck::SlowElement => "Slow records",
-        Bottleneck::Stragglers => "Stragglers",
-        Bottleneck::ThrottledService => "Throttled calls",
-        Bottleneck::Outage => "An outage",
-        Bottleneck::CpuBound => "Short of CPU",
-        Bottleneck::IoBound => "Waiting threads",
-        Bottleneck::GilBound => "Python's interpreter lock",
-        Bottleneck::ModelBound => "Too few model copies",
-        Bottleneck::BandwidthBound => "Short of disk or network speed",
-        Bottleneck::TooFewThreads => "Too few threads",
-        Bottleneck::SlowSetup => "Slow set-up",
-        Bottleneck::WorkerLimit => "Pool at its limit",
-        Bottleneck::NotScaling => "Pool does not scale up",
-        Bottleneck::SlowScaling => "Pool scales up late",
-        Bottleneck::Startup => "Mostly start-up",
-        Bottleneck::Overprovisioned => "Idle workers",
-        Bottleneck::SpareMemory => "Unused memory",
-        Bottleneck::ShuffleFees => "Shuffle fees",
-        Bottleneck::OverBudget => "Over budget",
-        Bottleneck::OverQuota => "Over the vCPU quota",
-    };
-    symptom.step.as_ref().map_or(what.into(), |step| format!("{what} in {step}"))
-}
-
 fn finding(symptom: &Symptom) -> String {
-    format!("{}. {}", title(symptom), symptom.evidence)
+    format!("{}. {}", title(symptom), evidence(symptom))
 }
 
 /// What [`wait`] and [`cost`] are for this kind of job.
@@ -144,7 +106,7 @@ fn pool(run: &Run, autoscales: bool) -> String {
 }
 
 fn missed(misses: &[Verdict]) -> Vec<String> {
-    misses.iter().map(|miss| sentence(&format!("it {}", miss.message))).collect()
+    misses.iter().map(|miss| sentence(&format!("it {}", message(miss)))).collect()
 }
 
 /// How to make a change: Dataflow's flags for its options, and `--set` for the rest, which only dfsim takes.

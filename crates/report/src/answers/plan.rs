@@ -1,13 +1,13 @@
 //! The cheapest options that meet the target, and the case for them.
 
 use dfsim_scenario::Target;
-use dfsim_study::plan::{Choice, Effort, Plan};
-use dfsim_study::target::{cost, wait};
+use dfsim_study::plan::{Bet, Caveat, Choice, Loss, Plan, RunnerUp, Saving};
+use dfsim_study::target::{Goal, cost, wait};
 
 use super::{figures, finding, how, labels, missed, pool};
 use crate::chart::{Axis, Chart, Point, Rule, Scale, Series, Unit};
 use crate::document::{Block, Document, Table, Tone, Verdict};
-use crate::text::{count, number};
+use crate::text::{count, number, percent};
 
 pub(super) const CHART: &str = "frontier";
 
@@ -15,30 +15,31 @@ pub(super) const CHART: &str = "frontier";
 const RUNNER_UP: usize = 6;
 
 pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
-    let current = &plan.current;
-    let streaming = current.result.streaming.is_some();
-    let [time, price] = labels(streaming);
+    let [time, price] = labels(plan.current.result.streaming.is_some());
     let mut document = Document::new(format!("{name}: a plan"), verdict(plan));
     let flags = |choice: &Choice| Block::Code(how(&choice.set, &choice.flags));
 
     if let Some(best) = &plan.best {
         document.blocks.extend((!best.set.is_empty()).then(|| flags(best)));
-        document.section("Before you rely on it", [Block::List(plan.caveats.clone())]);
-        let others = [
-            ("Meets the target under every seed", &plan.safer),
-            ("On x86, with the usual memory, disk and shuffle", &plan.plain),
-            ("No slower than as given", &plan.as_fast),
-        ];
-        for (heading, choice) in others.into_iter().filter_map(|(heading, choice)| Some((heading, choice.as_ref()?))) {
-            document.section(heading, [Block::Text(described(choice, Some(best))), flags(choice)]);
-        }
+        document.section("Before you rely on it", [Block::List(plan.caveats.iter().map(caveat).collect())]);
     }
     if let Some(blocked) = &plan.blocked {
         let reasons = missed(&blocked.nearest.misses).into_iter().chain(blocked.finding.as_ref().map(finding));
         let hint = "To try changes to the pipeline itself, run `dfsim explain` with these flags after `--`.";
-        let nearest = [Block::Text(described(&blocked.nearest, None)), flags(&blocked.nearest)];
-        document.section("The nearest", nearest);
+        document.section("The nearest", [Block::Text(described(&blocked.nearest)), flags(&blocked.nearest)]);
         document.section("What blocks it", [Block::List(reasons.collect()), Block::Text(hint.into())]);
+    }
+    let bolder = plan.bolder.iter().flat_map(|saving| {
+        let gain = saving.saves.map_or("meet the target".into(), |share| format!("save {} of the plan's cost", percent(share)));
+        let text = format!("{} could {gain}: {} {}", bet(saving.bet), described(&saving.choice), trial_run(saving));
+        [Block::Text(text), flags(&saving.choice)]
+    });
+    document.section("Bolder, after one trial run", bolder);
+    let others =
+        [("Meets the target in every draw", &plan.safer), ("On your own machine type", &plan.plain), ("No slower than as given", &plan.as_fast)];
+    for (heading, choice) in others.into_iter().filter_map(|(heading, choice)| Some((heading, choice.as_ref()?))) {
+        let text = described(choice) + &plan.best.as_ref().map(|best| against(choice, best, "the plan")).unwrap_or_default();
+        document.section(heading, [Block::Text(text), flags(choice)]);
     }
 
     let row = |choice: &Choice, remark: String| {
@@ -46,51 +47,115 @@ pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
         vec![pool(&choice.result, choice.autoscales), time, cost, remark]
     };
     let frontier = plan.frontier.iter().map(|choice| {
-        let remark = match choice.misses.first() {
-            _ if plan.best.as_ref().is_some_and(|best| best.set == choice.set) => "the plan",
-            Some(miss) if miss.goal == dfsim_study::target::Goal::MaxCost => "too dear",
+        let best = plan.best.as_ref();
+        let remark = match choice.misses.first().map(|miss| miss.goal) {
+            _ if best.is_some_and(|best| best.set == choice.set) => "the plan",
+            Some(Goal::MaxCost) => "too dear",
+            Some(Goal::Confidence) => "misses in too many draws",
             Some(_) => "too slow",
+            None if best.is_some_and(|best| cost(&choice.result) <= cost(&best.result)) => "a tie, and no simpler",
             None => "",
         };
         row(choice, remark.into())
     });
     let frontier = Block::Table(Table::new(["Pool", time, price, ""], frontier));
     document.section("Cost against time", [frontier, Block::Charts(Vec::from_iter(chart(target, plan)))]);
-    let losers = plan.runners_up.iter().map(|loser| row(&loser.choice, loser.lost_because.clone()));
+    let losers = plan.runners_up.iter().map(|loser| row(&loser.choice, lost_because(loser)));
     document.section("Runners-up", [Block::Table(Table::new(["Pool", time, price, "Why it lost"], losers))]);
-    document.blocks.push(Block::Text(effort(plan.search)));
+    let (pools, runs) = (count(plan.search.simulated as f64, "pool"), number(plan.search.simulations as f64));
+    document.blocks.push(Block::Text(format!("It simulated {pools}, in {runs} runs with their draws.")));
     document
 }
 
 fn verdict(plan: &Plan) -> Verdict {
-    let now = format!("As given: {}", described(&plan.current, None));
-    let mut details = vec![now];
+    let mut details = vec![format!("As given: {}", described(&plan.current))];
     details.extend(missed(&plan.current.misses).into_iter().filter(|_| plan.current.result.outcome.works()));
     let Some(best) = &plan.best else {
-        let headline = if plan.search.estimated == 0 {
-            "No pool meets the target."
-        } else {
-            "No pool was found that meets the target."
-        };
-        return Verdict { tone: Tone::Bad, headline: headline.into(), details };
+        return Verdict { tone: Tone::Bad, headline: "No pool was found that meets the target.".into(), details };
     };
-    let odds =
-        best.odds.map(|odds| format!("It meets the target in {} of {}.", odds.met, count(odds.draws as f64, "draw")));
-    let tone = if plan.safer.is_some() || plan.plain.is_some() { Tone::Warning } else { Tone::Good };
+    let odds = best.odds.map(|odds| format!("It meets the target in {} of {}.", odds.met, count(odds.draws as f64, "draw")));
     if best.set.is_empty() {
-        return Verdict {
-            tone,
-            headline: format!("Keep the options as they are: {}", described(best, None)),
-            details: odds.into_iter().collect(),
-        };
+        let headline = format!("Keep the options as they are: {}", described(best));
+        return Verdict { tone: Tone::Good, headline, details: odds.into_iter().collect() };
     }
-    details.splice(0..0, odds);
-    Verdict { tone, headline: format!("Use {}", described(best, Some(&plan.current))), details }
+    let summary = odds.unwrap_or_default() + &against(best, &plan.current, "the job as given");
+    details.splice(0..0, Some(summary.trim().to_owned()).filter(|summary| !summary.is_empty()));
+    Verdict { tone: Tone::Good, headline: format!("Use {}", described(best)), details }
 }
 
-fn described(choice: &Choice, base: Option<&Choice>) -> String {
+/// Empty if the base does not work, since its cost then means little.
+fn against(choice: &Choice, base: &Choice, name: &str) -> String {
+    match cost(&choice.result) / cost(&base.result) - 1.0 {
+        _ if !base.result.outcome.works() => String::new(),
+        -0.005..0.005 => format!(" It costs the same as {name}."),
+        more => format!(" It costs {} {} than {name}.", percent(more.abs()), if more > 0.0 { "more" } else { "less" }),
+    }
+}
+
+pub(super) fn caveat(caveat: &Caveat) -> String {
+    let backlog = "To plan for that, give the read such a `backlog`.";
+    match *caveat {
+        Caveat::NeedsArm => "It runs on Arm: the container and every native dependency need an Arm build.".into(),
+        Caveat::FasterFamily { gain, assumed } => format!(
+            "Its figures take your code to run {gain:.1} times as fast on this family as where it was measured{}. \
+             The draws allow for no gain at all, but it would then cost more.",
+            if assumed { ", a speed that is assumed" } else { ", as CoreMark does" }
+        ),
+        Caveat::UnstatedMemory => "It has less memory a vCPU, and no step states its memory: check a real run's peak.".into(),
+        Caveat::MoreCallers { now, before } => format!(
+            "It runs {} at once, up from {}. If what they wait for has a limit, state it as a [service].",
+            count(now, "thread"),
+            number(before),
+        ),
+        Caveat::LittleFreeMemory(free) => {
+            format!("It leaves {free} free on a worker, so the memory that the scenario states must be right.")
+        }
+        Caveat::PauseFillsMemory { pause, needed } => {
+            format!("After a pause of {pause} it runs out of memory: a worker then needs {needed}. {backlog}")
+        }
+        Caveat::PauseIsSlowToClear { pause, time } => {
+            let effect = time.map_or("never catches up".into(), |time| format!("takes {time} to catch up"));
+            format!("After a pause of {pause} it {effect}. {backlog}")
+        }
+        Caveat::FallsBehind(age) => format!("It is up to {age} behind. Set `max_backlog` or `max_latency` in [target] to bound that."),
+        Caveat::NoDeadline => "With no `deadline` in [target], a slow pool can win. The frontier shows what speed costs.".into(),
+    }
+}
+
+fn bet(bet: Bet) -> &'static str {
+    match bet {
+        Bet::Speed => "Knowing the job's real speed",
+        Bet::Arm => "Arm",
+        Bet::ShuffleOnWorkers => "Shuffling on the workers, where one lost VM can fail the job,",
+        Bet::ShuffleInService => "Shuffling in the service",
+        Bet::DefaultDisk => "Dataflow's default disk",
+    }
+}
+
+pub(super) fn trial_run(Saving { bet, choice, .. }: &Saving) -> String {
+    let (machine, streaming) = (&choice.result.worker.machine_type, choice.result.streaming.is_some());
+    let (work, figure) = if streaming { ("for an hour", "CPU use") } else { ("on a tenth of the input", "vCPU hours") };
+    let calibrate = format!("{work} on {machine}, add its {figure} as [[observed]], calibrate, and plan again");
+    match bet {
+        Bet::Speed => format!("To settle it, run {calibrate}."),
+        Bet::Arm => format!("To settle it, build the container and its native dependencies for Arm. Run {calibrate}."),
+        Bet::ShuffleOnWorkers => "To settle it, run it once in full and compare the bills: a sample would fit in memory.".into(),
+        Bet::ShuffleInService => format!("To settle it, run it {work} and compare the bills."),
+        Bet::DefaultDisk => format!("To settle it, run it {work} and see that the container and its local files fit."),
+    }
+}
+
+pub(super) fn lost_because(RunnerUp { choice, loss }: &RunnerUp) -> String {
+    match loss {
+        Loss::Misses => choice.misses.first().map(crate::words::message).unwrap_or_default(),
+        Loss::Dearer(share) => format!("costs {} more than the plan", percent(*share)),
+        Loss::Tie => "costs about the same as the plan, and is no simpler".into(),
+    }
+}
+
+fn described(choice: &Choice) -> String {
     let (run, pool) = (&choice.result, pool(&choice.result, choice.autoscales));
-    let [time, cost, memory] = figures(run, base.map(|base| &base.result));
+    let [time, cost, memory] = figures(run, None);
     match (&run.streaming, run.outcome.works()) {
         (_, false) => format!("{pool}: {time}."),
         (None, true) => format!("{pool}: {time} for {cost}; memory {memory}."),
@@ -100,16 +165,6 @@ fn described(choice: &Choice, base: Option<&Choice>) -> String {
             format!("{pool}: {cost} an hour, at a p99 of {time}; memory {memory}{}.", clears.unwrap_or_default())
         }
     }
-}
-
-fn effort(Effort { pools, simulated, estimated, simulations }: Effort) -> String {
-    let [all, simulated_pools, bounded, left] =
-        [pools, simulated, pools.saturating_sub(simulated + estimated), estimated].map(|n| number(n as f64));
-    let rest = if estimated == 0 { "none can be cheaper".into() } else { format!("{left} were estimated to lose") };
-    format!(
-        "Of {all} pools, {simulated_pools} were simulated, bounds ruled out {bounded}, and {rest}. {} in all.",
-        count(simulations as f64, "run")
-    )
 }
 
 fn chart(target: &Target, plan: &Plan) -> Option<Chart> {

@@ -60,6 +60,7 @@ impl<'a> Report<'a> {
     pub fn json(&self) -> impl Serialize {
         #[derive(Serialize)]
         struct Json<'a> {
+            warnings: Vec<String>,
             #[serde(flatten)]
             run: &'a Run,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,7 +68,11 @@ impl<'a> Report<'a> {
             #[serde(skip_serializing_if = "Option::is_none")]
             sensitivity: Option<&'a Sensitivity>,
         }
-        Json { run: self.run, spread: self.spread, sensitivity: self.sensitivity }
+        Json { warnings: self.warnings(), run: self.run, spread: self.spread, sensitivity: self.sensitivity }
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        [self.scenario.warnings(), warnings(self.run)].concat()
     }
 
     /// What fits on a screen.
@@ -76,8 +81,8 @@ impl<'a> Report<'a> {
         if self.run.oom_kills > 0 {
             document.section("What filled the VM", [Block::Table(tables::memory(self.run).at_most(8))]);
         }
-        let tables =
-            [tables::stages(self.run, 10), tables::pools(self.run).at_most(10), tables::services(self.run).at_most(10)];
+        let (run, services) = (self.run, tables::services(self.run, self.scenario));
+        let tables = [tables::stages(run, 10), tables::pools(run).at_most(10), tables::bill(run), services.at_most(10)];
         document.blocks.extend(tables.into_iter().filter(|table| !table.rows.is_empty()).map(Block::Table));
         // The verdict has the ranges. Their table is for those who asked for replicas.
         if self.sensitivity.is_some() {
@@ -89,6 +94,7 @@ impl<'a> Report<'a> {
     /// The page, the charts and the result, for a run made with [`Detail::ALL`](dfsim_core::Detail::ALL).
     pub fn files(&self, explanation: &Explanation, command: &str) -> Vec<File> {
         let (Self { scenario, run, .. }, mut page) = (self, self.opening());
+        page.warn(&self.warnings());
         // The findings stand under one heading here, and their chart is for `explain` to draw.
         let findings =
             answers::explanation(scenario.name(), explanation).blocks.into_iter().filter_map(|block| match block {
@@ -106,11 +112,10 @@ impl<'a> Report<'a> {
         let wall_time = "Wall time is summed over threads, as the Dataflow console shows it.";
         page.section("Steps", [Block::Text(wall_time.into()), Block::Table(tables::steps(run).at_most(50))]);
         page.section("Memory at its peak", [Block::Table(tables::memory(run).at_most(30))]);
-        page.section("Services", [Block::Table(tables::services(run).at_most(50))]);
+        page.section("Services", [Block::Table(tables::services(run, scenario).at_most(50))]);
         let prices = format!("For the {} simulated. List prices: {}.", run.duration, dfsim_scenario::price_list());
         page.section("The bill", [Block::Table(tables::bill(run)), Block::Text(prices)]);
         page.section("Events", [Block::Table(tables::events(run, 200))]);
-        page.section("Warnings", [Block::List([scenario.warnings(), warnings(run)].concat())]);
         crate::provenance(&mut page, scenario, &run.assumptions, command);
 
         let (html, mut files) = rayon::join(|| page.html(), || Chart::files(&page.charts()));
@@ -121,7 +126,7 @@ impl<'a> Report<'a> {
     fn opening(&self) -> Document {
         let (mut verdict, target) = (verdict(self.run, self.spread), self.scenario.target());
         let misses = if self.run.outcome.works() { misses(&target, self.run) } else { Vec::new() };
-        verdict.details.extend(misses.iter().map(|miss| format!("But it {}.", miss.message)));
+        verdict.details.extend(misses.iter().map(|miss| format!("But it {}.", crate::words::message(miss))));
         verdict.details.extend(self.spread.into_iter().flat_map(|spread| range::details(self.run, spread)));
         let doubtful = self.spread.is_some_and(|spread| spread.target_rate < target.confidence);
         if verdict.tone == Tone::Good && (doubtful || !misses.is_empty()) {

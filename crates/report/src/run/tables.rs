@@ -107,13 +107,21 @@ pub(super) fn steps(run: &Run) -> Table {
     Table::new(["Step", "In", "Out", "Wall time", "On a vCPU"], rows)
 }
 
-pub(super) fn services(run: &Run) -> Table {
-    let rows = run.services.iter().map(|(name, service)| {
-        let peaks =
-            [rate(service.peak_calls_per_s), rate(service.peak_elements_per_s), number(service.peak_connections)];
-        [shorten(name, 60)].into_iter().chain(peaks).chain([service.throttled.to_string()]).collect()
+pub(super) fn services(run: &Run, scenario: &dfsim_scenario::Scenario) -> Table {
+    let stated = scenario.job().map(|job| job.services).unwrap_or_default();
+    let rows = stated.iter().filter_map(|service| {
+        let measured = run.services.get(&service.name)?;
+        let load = |peak: String, limit: Option<String>| limit.map_or(peak.clone(), |limit| format!("{peak} of {limit}"));
+        Some(vec![
+            shorten(&service.name, 60),
+            load(rate(measured.peak_calls_per_s), service.calls_per_s.map(rate)),
+            load(rate(measured.peak_elements_per_s), service.elements_per_s.map(rate)),
+            load(measured.peak_bytes_per_s.to_string(), service.bytes_per_s.map(|limit| limit.to_string())),
+            load(number(measured.peak_connections), service.max_connections.map(number)),
+            measured.throttled.to_string(),
+        ])
     });
-    Table::new(["Service", "Peak calls", "Peak elements", "Connections", "Throttled for"], rows)
+    Table::new(["Service", "Peak calls", "Peak elements", "Peak bytes", "Connections", "Throttled for"], rows)
 }
 
 pub(super) fn bill(run: &Run) -> Table {
@@ -132,7 +140,8 @@ pub(super) fn bill(run: &Run) -> Table {
             let used = if used > 0.0 { format!("{} {unit}", number(used)) } else { String::new() };
             vec![line.into(), used, usd(cost), percent(if cost > 0.0 { cost / bill.total } else { 0.0 })]
         });
-    Table::new(["Line", "Used", "Cost", "Share"], rows)
+    let cost = if run.streaming.is_some() { format!("Cost in {}", run.duration) } else { "Cost".into() };
+    Table::new(["Bill", "Used", &cost, "Share"], rows)
 }
 
 pub(super) fn events(run: &Run, most: usize) -> Table {

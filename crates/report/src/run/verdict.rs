@@ -1,7 +1,7 @@
 //! A run in a few sentences and figures.
 
 use dfsim_core::{Cause, Outcome, Run, WorkerLayout};
-use dfsim_study::backlog::too_far_behind;
+use dfsim_study::target::too_far_behind;
 use dfsim_study::spread::Spread;
 
 use super::{range, streaming};

@@ -8,7 +8,10 @@ mod view;
 use std::collections::{BTreeMap, HashSet};
 
 use dfsim_core::{Run, Seconds};
-use dfsim_scenario::Scenario;
+use dfsim_scenario::{Scenario, Set};
+use dfsim_study::spread::Spread;
+use dfsim_study::target::verdicts;
+use serde::Serialize;
 use dfsim_study::sweep::{Point, Sweep, THREADS};
 use dfsim_study::target::{Goal, cost};
 
@@ -16,7 +19,7 @@ use crate::chart::Chart;
 use crate::document::{Block, Document, Table, Tone, Verdict};
 use crate::run::spread::chances;
 use crate::run::{facts, layout};
-use crate::text::{count, number, percent, rate, shell, usd};
+use crate::text::{percent, count, number, percent, rate, shell, usd};
 use crate::{File, PAGE};
 use view::{View, throughput, time, trouble_at};
 
@@ -43,6 +46,7 @@ pub fn files(scenario: &Scenario, sweep: &Sweep, command: &str) -> Vec<File> {
     let charts = charts::charts(&view);
     let texts = || {
         let mut document = Document::new(scenario.name(), verdict(&view));
+        document.warn(&sweep.warnings);
         document.section("Curves", [Block::Charts(charts.clone())]);
         if let Some((point, run)) = view.sound().next() {
             let flags = scenario.flags(&sweep.points[point].set);
@@ -59,14 +63,52 @@ pub fn files(scenario: &Scenario, sweep: &Sweep, command: &str) -> Vec<File> {
         let mut seen = HashSet::new();
         let assumptions = sweep.points.iter().flat_map(|point| &point.result).flat_map(|run| &run.assumptions);
         let assumptions = assumptions.filter(|assumed| seen.insert((&assumed.path, &assumed.value)));
-        document.section("Warnings", [Block::List(sweep.warnings.clone())]);
         crate::provenance(&mut document, scenario, assumptions, command);
         [File::new(FILES[0], document.html()), File::new(FILES[1], markdown), File::new(FILES[2], csv::csv(&view))]
     };
     let (json, (texts, mut files)) =
-        rayon::join(|| File::json(FILES[3], sweep), || rayon::join(texts, || Chart::files(&charts)));
+        rayon::join(|| File::json(FILES[3], &json(sweep)), || rayon::join(texts, || Chart::files(&charts)));
     files.extend(texts.into_iter().chain([json]));
     files
+}
+
+pub fn json(sweep: &Sweep) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        set: &'a Set,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        result: Option<&'a Run>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        misses: Option<serde_json::Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        spread: Option<&'a Spread>,
+    }
+    #[derive(Serialize)]
+    struct Json<'a> {
+        warnings: &'a [String],
+        points: Vec<Shown<'a>>,
+    }
+    let points = sweep.points.iter().map(|Point { set, result, misses, spread }| Shown {
+        set,
+        result: result.as_ref().ok(),
+        error: result.as_ref().err().map(ToString::to_string),
+        misses: (!misses.is_empty()).then(|| crate::answers::json::verdicts(misses)),
+        spread: spread.as_ref(),
+    });
+    Json { warnings: &sweep.warnings, points: points.collect() }
+}
+
+/// What the best point had to do.
+fn rule(view: &View, point: &Point, run: &Run) -> String {
+    let target = view.scenario.with(&point.set).map_or(view.scenario.target(), |scenario| scenario.target());
+    let goals: Vec<_> = verdicts(&target, run).iter().filter(|verdict| verdict.met).map(crate::words::message).collect();
+    let drawn = match point.spread {
+        Some(_) => format!("A point had to do so in {} of its replicas too.", percent(target.confidence)),
+        None => "That is on the scenario's own figures, with no margin for doubt: `dfsim check` adds that.".into(),
+    };
+    format!("It {}. {drawn}", goals.join(". It "))
 }
 
 fn verdict(view: &View) -> Verdict {
@@ -92,7 +134,8 @@ fn verdict(view: &View) -> Verdict {
     let memory = format!("{} of {}", run.memory.peak, run.memory.limit);
     let mut details = vec![format!("Each VM runs {}, in {memory}.", layout(&run.worker))];
     let Point { misses, spread, .. } = &view.sweep.points[point];
-    details.extend(misses.iter().map(|miss| format!("But it {}.", miss.message)));
+    details.extend(misses.is_empty().then(|| rule(view, &view.sweep.points[point], run)));
+    details.extend(misses.iter().map(|miss| format!("But it {}.", crate::words::message(miss))));
     details.extend(spread.iter().map(|spread| format!("Over its replicas, it {}.", chances(spread))));
     // A point that misses the target is named only where all do.
     let rivals = || view.sound().filter(|&(rival, _)| !misses.is_empty() || view.sweep.points[rival].misses.is_empty());

@@ -1,7 +1,7 @@
 //! A sweep as a reader meets it: its axes named, and its points ranked.
 
-use dfsim_core::{Run, Sdk};
-use dfsim_scenario::{Scenario, Value};
+use dfsim_core::Run;
+use dfsim_scenario::{PipelineOption, Scenario, Value};
 use dfsim_study::sweep::{MACHINE_TYPE, Point, Sweep, THREADS};
 
 use dfsim_study::target::{cost, wait};
@@ -9,6 +9,9 @@ use dfsim_study::target::{cost, wait};
 use crate::chart::Unit;
 use crate::run::trouble;
 use crate::text::{plain_value, shorten, usd};
+
+const WORKERS: &str = PipelineOption::NumWorkers.name();
+const MOST_WORKERS: &str = PipelineOption::MaxNumWorkers.name();
 
 pub(super) struct View<'a> {
     pub(super) scenario: &'a Scenario,
@@ -49,7 +52,7 @@ impl<'a> View<'a> {
         let first = sweep.points.iter().find(|point| point.result.is_ok());
         let job = first.and_then(|point| scenario.with(&point.set).ok()?.job().ok());
         let streaming = job.as_ref().is_some_and(|job| job.is_streaming());
-        let per_process = streaming && job.is_some_and(|job| job.sdk == Sdk::Python);
+        let per_process = job.is_some_and(|job| job.threads_are_per_process(job.sdk));
         let mut axes: Vec<_> = sweep.axes.iter().map(|(path, values)| Swept::new(scenario, path, values)).collect();
         let mixed = axes.iter().any(|axis| matches!(axis.path.as_str(), "job.sdk" | "job.mode"));
         for axis in axes.iter_mut().filter(|axis| axis.path == THREADS && !mixed) {
@@ -93,8 +96,8 @@ impl Swept {
         let label = match path.as_str() {
             MACHINE_TYPE => "Machine type",
             THREADS => "Harness threads",
-            "num_workers" => "Workers",
-            "max_num_workers" => "Most workers",
+            WORKERS => "Workers",
+            MOST_WORKERS => "Most workers",
             path => path,
         };
         let numbers = scenario.number(written).ok().and_then(|number| {
@@ -124,7 +127,7 @@ impl Swept {
             THREADS => {
                 format!("{name} thread{plural}{}", if self.label.ends_with("process") { " per process" } else { "" })
             }
-            "num_workers" => format!("{name} worker{plural}"),
+            WORKERS => format!("{name} worker{plural}"),
             _ => format!("{} = {name}", shorten(&self.path, 60)),
         }
     }

@@ -1,169 +1,133 @@
 //! Remedies that change the pool: its size, machines, disks and threads.
 
-use super::remedies::{Doctor, Ladder, Remedy, doses, obvious, once};
-use crate::diagnosis::Bottleneck;
-use crate::knobs::{self, MAX_WORKERS, set, step_path};
-use crate::lab::merged;
-use crate::words::count;
-use dfsim_core::{LoadedFiles, Provenance, StageRun, Step, View};
-use dfsim_scenario::{MachineType, Set, custom_machine, machine, machines};
+use dfsim_core::{Bytes, Provenance, StageRun, Step};
+use dfsim_scenario::PipelineOption::{DiskSizeGb, MinNumWorkers, NumWorkers, UtilizationHint};
+use dfsim_scenario::{MachineType, custom_machine, machine, machines};
 
-impl<'a> Doctor<'a> {
+use super::remedy::{Change, Strengths, at_each, obvious};
+use crate::changes::{self, MAX_WORKERS, set};
+use crate::limits::{Bottleneck, Case};
+
+impl Case {
     pub(super) fn machine(&self) -> Option<MachineType> {
-        machine(&self.exam.job.options.machine.name).ok().filter(|_| self.exam.job.prices.compute_unit.is_none())
+        machine(&self.job.options.machine.name).ok().filter(|_| self.job.prices.compute_unit.is_none())
     }
 
-    pub(super) fn on(&self, action: &str, machine: &MachineType) -> Remedy {
-        Remedy::new(format!("{action}: {}", machine.machine.name), knobs::machine(self.scenario, machine))
+    pub(super) fn on(&self, change: Change, machine: &MachineType) -> Strengths {
+        self.named(change, &machine.machine.name, changes::machine(&self.scenario, machine))
     }
 
-    /// How many times the pool falls short of the traffic; 2 where nothing says.
-    pub(super) fn shortfall(&self) -> f64 {
-        let slowest = self.exam.run.stages.iter().map(|stage| stage.progress).fold(1.0, f64::min);
-        let behind = self.exam.job.is_streaming() && !self.exam.run.outcome.works();
-        if behind { (1.25 / slowest.max(0.01) * self.exam.peak.min(3.0)).max(1.5) } else { 2.0 }
+    pub(super) fn more_workers(&self) -> Strengths {
+        match self.is_viable(&self.run) {
+            true => self.larger_pool([2.0]),
+            false => self.larger_pool([0.45, 0.7, 1.0, 3.0].map(|share| share * self.workers_short())),
+        }
     }
 
-    pub(super) fn more_workers(&self) -> Ladder {
-        let doses = if self.exam.run.outcome.works() && !self.exam.recovers_late { 1 } else { 3 };
-        self.larger_pool([1.0, 3.0, 10.0].map(|more| more * self.shortfall()).into_iter().take(doses))
-    }
-
-    pub(super) fn larger_pool(&self, factors: impl IntoIterator<Item = f64>) -> Ladder {
-        let (job, peak) = (self.exam.job, self.exam.run.workers_peak);
+    pub(super) fn larger_pool(&self, factors: impl IntoIterator<Item = f64>) -> Strengths {
+        let (job, peak) = (&self.job, self.run.workers_peak);
         let sizes = factors.into_iter().map(|factor| (f64::from(peak) * factor).min(MAX_WORKERS.into()));
-        doses(sizes.filter(|size| *size > f64::from(peak)), |workers| match job.options.autoscaling {
-            Some(_) if peak >= job.most_workers() => Remedy::new(
-                format!("Let the pool grow to {workers} workers, within the project's quota"),
-                knobs::pool(self.scenario, job, workers),
-            ),
-            _ => Remedy::new(
-                format!("Use a fixed pool of {workers} workers"),
-                merged(&knobs::fixed_pool(job, workers), &knobs::room_for(self.scenario, workers)),
-            ),
+        at_each(sizes.filter(|size| *size > f64::from(peak)), |workers| match job.options.autoscaling {
+            Some(_) if peak >= job.most_workers() => self.option(Change::Ceiling(workers), changes::ceiling(&self.scenario, workers)),
+            _ => self.option(Change::FixedPool(workers), changes::fixed_pool(&self.scenario, job, workers)),
         })
     }
 
-    pub(super) fn smaller_pool(&self) -> Vec<Ladder> {
-        let (job, run) = (self.exam.job, self.exam.run);
-        let workers = f64::from(run.workers_peak);
-        let needed = workers * run.cpu_utilization * self.exam.peak / 0.75;
-        let sizes = [needed, (needed.max(1.0) * workers).sqrt(), workers * 0.5, workers * 0.75];
-        let sizes = sizes.into_iter().filter(|size| *size >= needed);
-        let fewer = doses(sizes.filter(|size| size.ceil() < workers), |workers| {
-            let mut changes = knobs::pool(self.scenario, job, workers);
-            changes.extend(self.floor(None));
-            Remedy::new(format!("Use {}", count(workers, "worker")), changes)
-        });
-        let scaled = merged(&knobs::autoscaled_pool(self.scenario, job, run.workers_peak), &self.floor(None));
-        vec![fewer, once(format!("Autoscale between 1 and {workers} workers"), scaled)]
+    /// The job's own kind of pool with at most these workers, and no floor to hold them.
+    pub(super) fn at_most(&self, workers: u32) -> Strengths {
+        let (scenario, job) = (&self.scenario, &self.job);
+        match job.options.autoscaling {
+            Some(_) => self.option(Change::Ceiling(workers), changes::autoscaled_pool(scenario, job, [1, job.options.workers.min(workers), workers])),
+            None => self.option(Change::FixedPool(workers), changes::fixed_pool(scenario, job, workers)),
+        }
     }
 
-    pub(super) fn floor(&self, workers: Option<u32>) -> Set {
-        let has_floor = self.exam.job.options.autoscaling.is_some_and(|limits| limits.min_workers > 1);
-        workers.or(has_floor.then_some(1)).map(|workers| set("min_num_workers", workers)).unwrap_or_default()
+    pub(super) fn smaller_pool(&self) -> Vec<Strengths> {
+        let (peak, workers) = (self.run.workers_peak, f64::from(self.run.workers_peak));
+        let needed = workers * self.run.cpu_utilization / 0.75;
+        let sizes = [needed, (needed.max(1.0) * workers).sqrt(), workers * 0.75];
+        let scaled = changes::autoscaled_pool(&self.scenario, &self.job, [1, peak, peak]);
+        vec![at_each(sizes.into_iter().filter(|size| size.ceil() < workers), |n| self.at_most(n)), self.option(Change::Autoscale(peak), scaled)]
     }
 
-    pub(super) fn steer_autoscaler(&self, kind: Bottleneck) -> Vec<Ladder> {
-        let (job, peak) = (self.exam.job, self.exam.run.workers_peak);
+    pub(super) fn steer_autoscaler(&self, kind: Bottleneck) -> Vec<Strengths> {
+        let (scenario, job, peak) = (&self.scenario, &self.job, self.run.workers_peak);
         if kind == Bottleneck::NotScaling {
             let raised = (job.most_workers() * 2).min(MAX_WORKERS);
-            let raise = once(format!("Raise the pool's limit to {raised}"), knobs::ceiling(self.scenario, raised));
-            return vec![self.larger_pool([10.0]), obvious(raise)];
+            return vec![self.larger_pool([3.0, 10.0]), obvious(self.option(Change::Ceiling(raised), changes::ceiling(scenario, raised)))];
         }
-        let mut ladders = vec![once(format!("Start with {peak} workers"), set("num_workers", peak))];
-        if job.is_streaming() {
-            ladders.push(once("Have the autoscaler aim at 50% CPU", set("worker_utilization_hint", 0.5)));
-            let floor = doses([0.5, 0.75].map(|share| f64::from(peak) * share), |workers| {
-                let mut changes = set("num_workers", workers.max(job.options.workers));
-                changes.extend(self.floor(Some(workers)));
-                changes.extend(knobs::in_updates(self.scenario, "min_num_workers", |floor| floor.max(workers)));
-                Remedy::new(format!("Keep at least {workers} workers"), changes)
-            });
-            ladders.push(floor);
+        if !job.is_streaming() {
+            return vec![self.option(Change::StartWith(peak), set(NumWorkers, peak))];
         }
-        ladders
+        let floor = at_each([0.3, 0.5, 0.75, 1.0].map(|share| f64::from(peak) * share), |workers| {
+            let mut changes = set(NumWorkers, workers.max(job.options.workers));
+            changes.extend(set(MinNumWorkers, workers));
+            changes.extend(changes::in_updates(scenario, MinNumWorkers, |floor| floor.max(workers)));
+            self.option(Change::Floor(workers), changes)
+        });
+        vec![floor, [0.6, 0.4].into_iter().flat_map(|hint| self.option(Change::UtilizationHint(hint), set(UtilizationHint, hint))).collect()]
     }
 
     /// The fastest x86 type of the same size whose speed is measured.
-    pub(super) fn faster_machine(&self) -> Ladder {
+    pub(super) fn faster_machine(&self) -> Strengths {
         let Some(MachineType { machine: now, .. }) = self.machine() else { return Vec::new() };
         let fits = |other: &&MachineType| {
             let size = &other.machine;
-            let roomy =
-                size.memory >= now.memory.min(self.exam.run.memory.needed * 2.0) && size.memory <= now.memory * 1.3;
+            let roomy = size.memory >= now.memory.min(self.run.memory.needed * 2.0) && size.memory <= now.memory * 1.3;
             size.vcpus == now.vcpus && roomy && !other.arm && other.speed_provenance != Provenance::Assumed
         };
         let fastest = machines().iter().filter(fits).max_by(|a, b| a.machine.speed.total_cmp(&b.machine.speed));
-        let faster = fastest.filter(|other| other.machine.speed > now.speed * 1.1);
-        faster.map(|other| self.on("Use a faster family", other)).into_iter().collect()
+        fastest.filter(|other| other.machine.speed > now.speed * 1.1).map(|it| self.on(Change::FasterFamily, it)).unwrap_or_default()
     }
 
-    pub(super) fn less_memory(&self) -> Ladder {
-        let (Some(now), run) = (self.machine(), self.exam.run) else { return Vec::new() };
-        let wanted = run.worker.memory * (run.memory.needed / run.memory.limit * 1.5);
+    pub(super) fn less_memory(&self) -> Strengths {
+        let Some(now) = self.machine() else { return Vec::new() };
+        let wanted = self.run.worker.memory * (self.run.memory.fill() * 1.5);
         let alike = |other: &&MachineType| other.family == now.family && other.machine.vcpus == now.machine.vcpus;
         let custom = custom_machine(now.family, now.machine.vcpus, wanted);
         let smallest = (machines().iter().chain(&custom).filter(alike))
             .filter(|other| other.machine.memory >= wanted && other.machine.memory < now.machine.memory)
             .min_by(|a, b| a.machine.memory.0.total_cmp(&b.machine.memory.0));
-        smallest.map(|other| self.on("If a real run needs as little, use less memory", other)).into_iter().collect()
+        smallest.map(|other| self.on(Change::LessMemory, other)).unwrap_or_default()
     }
 
-    pub(super) fn larger_disks(&self) -> Ladder {
-        let gb = self.exam.job.options.disk.size / dfsim_core::Bytes::GIB;
-        doses([gb * 4.0, gb * 16.0], |gb| Remedy::new(format!("Use disks of {gb} GB"), set("disk_size_gb", gb)))
+    pub(super) fn larger_disks(&self) -> Strengths {
+        let sizes = [2.0, 4.0, 8.0, 16.0, 40.0, 100.0].map(|more| self.job.options.disk.size / Bytes::GIB * more);
+        at_each(sizes, |gb| self.option(Change::Disk(gb), set(DiskSizeGb, gb)))
+    }
+
+    pub(super) fn larger_cache(&self, step: &Step) -> Strengths {
+        let sizes = [0.06, 0.25, 1.0].map(|share| (f64::from(self.spare_megabytes()) * share / 50.0).floor() * 50.0);
+        at_each(sizes.into_iter().filter(|&mb| mb > 0.0), |mb| self.option(Change::Cache(mb), changes::cache(&self.job, step, mb)))
     }
 
     /// `threads` counts per VM, whatever the option counts.
-    pub(super) fn with_threads(&self, threads: impl IntoIterator<Item = f64>) -> Ladder {
-        let unit = knobs::threads_per_unit(self.exam.job, self.exam.run.worker.processes);
-        doses(threads.into_iter().map(|threads| threads / f64::from(unit)), |option| {
-            let action = format!("Run {} a worker", count(option * unit, "thread"));
-            Remedy::new(action, knobs::threads(self.scenario, option))
+    pub(super) fn with_threads(&self, threads: impl IntoIterator<Item = f64>) -> Strengths {
+        let unit = changes::threads_per_unit(&self.job, &self.run);
+        at_each(threads.into_iter().map(|threads| threads / f64::from(unit)), |option| {
+            self.option(Change::Threads(option * unit), changes::threads(&self.scenario, option))
         })
     }
 
-    pub(super) fn more_threads(&self, factor: f64) -> Ladder {
-        self.with_threads([f64::from(self.exam.run.threads_peak) * factor])
+    pub(super) fn more_threads(&self, factor: f64) -> Strengths {
+        self.with_threads([f64::from(self.run.threads_peak) * factor])
     }
 
-    pub(super) fn less_waiting(&self, step: Option<&Step>, stage: &StageRun) -> Vec<Ladder> {
-        let (run, threads) = (self.exam.run, f64::from(self.exam.run.threads_peak));
+    pub(super) fn less_waiting(&self, step: Option<&Step>, stage: &StageRun) -> Vec<Strengths> {
+        let threads = f64::from(self.run.threads_peak);
         // Enough to fill the vCPUs, as far as memory goes.
-        let factor = (1.0 / self.exam.cpu_when_full(stage)).clamp(2.0, 32.0);
-        let most = self.threads_that_fit(threads * factor).max(threads + 1.0);
-        let mut ladders = vec![self.with_threads([most])];
-        if let Some(step) = step {
-            if step.call.is_some() {
-                ladders.push(self.batched_calls(step));
-                let open = step.call.map_or(1.0, |call| call.in_flight) * 8.0;
-                let action =
-                    format!("Keep {open} calls open from each thread of {}, with an asynchronous client", step.name);
-                ladders.push(once(action, set(step_path(step, "in_flight"), open)));
-            }
-            if step.side_inputs.iter().any(|side| matches!(side.view, View::Iterable | View::Multimap)) {
-                let mb = ((run.memory.limit - run.memory.needed) / dfsim_core::Bytes::MIB * 0.5
-                    / f64::from(run.worker.processes)) as u32;
-                ladders.push(once(
-                    format!("Cache side inputs in {mb} MB a process"),
-                    set("max_cache_memory_usage_mb", mb),
-                ));
-            }
+        let most = self.threads_that_fit(threads * (1.0 / self.cpu_when_full(stage)).clamp(2.0, 32.0)).max(threads + 1.0);
+        let mut all = vec![self.with_threads([most]), self.more_workers()];
+        if let Some((step, call)) = step.and_then(|step| Some((step, step.call?))) {
+            let open = at_each([call.in_flight * 8.0], |open| self.key(Change::OpenCalls(open), step, "in_flight", open));
+            all.extend([self.batched_calls(step), open]);
         }
-        ladders.push(self.more_workers());
-        ladders
+        all
     }
 
-    pub(super) fn faster_start(&self) -> Vec<Ladder> {
-        let downloads =
-            self.exam.job.steps.iter().filter(|step| matches!(step.loads, Some(LoadedFiles::Download { .. })));
-        let mounted: Set = downloads.map(|step| (step_path(step, "loads.via"), "fuse".into())).collect();
-        let ssd = if mounted.is_empty() { Vec::new() } else { once("Download to SSDs", knobs::disk_type("pd-ssd")) };
-        vec![
-            once("Read the files through Cloud Storage FUSE, with no download", mounted),
-            ssd,
-            obvious(self.more_workers()),
-        ]
+    pub(super) fn faster_start(&self) -> Vec<Strengths> {
+        let mounted = self.option(Change::Fuse, changes::through_fuse(&self.job));
+        let ssd = if mounted.is_empty() { Vec::new() } else { self.option(Change::Ssd, changes::disk_type("pd-ssd")) };
+        vec![mounted, ssd, obvious(self.larger_pool([2.0]))]
     }
 }

@@ -1,44 +1,48 @@
-//! The cheapest pipeline options that meet `[target]`, and the frontier of cost against time.
+//! The cheapest pipeline options that pass `check`, bolder ways to save, and the frontier of cost against time.
+//!
+//! `plan` has no model of its own: every figure that it goes by is from a simulation. `pool` says what it may choose,
+//! `sizing` finds the fewest workers and least memory for one kind of pool, and `search` moves from kind to kind.
 
-mod advice;
-mod estimate;
+mod bolder;
+mod caveats;
+mod pool;
+mod rivals;
 mod search;
-mod space;
+mod sizing;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
-use dfsim_core::{Detail, Run};
-use dfsim_scenario::{Error, Scenario, Set};
-use rayon::prelude::*;
+use dfsim_core::{Run, Seconds};
+use dfsim_scenario::{Error, Scenario, Set, Unit};
 use serde::Serialize;
 
 use crate::Progress;
-use crate::diagnosis::Symptom;
-use crate::jury::{Hearing, Jury, Odds};
+use crate::changes::set;
+use crate::confidence::{Confidence, Odds};
 use crate::lab::Lab;
-use crate::target::{Verdict, cost, misses, wait};
-use estimate::Workload;
-use search::{Search, Trial};
-use space::{Lists, Pool, Shape, Space, Variant};
+use crate::limits::{Symptom, cause};
+use crate::target::{Verdict, misses};
+pub use bolder::{Bet, Saving};
+pub use caveats::Caveat;
+use pool::{Memory, Offer, Pool};
+pub use rivals::{Loss, RunnerUp};
+use search::Search;
+use sizing::Trial;
 
-/// The simulations that a plan aims to stay within, at the default `confidence`. Other `[plan]` paths add to it.
-pub const PLAN_RUNS: usize = 280;
-/// Pools within this share of the cheapest count as no dearer, and the safest of them wins.
-const TIE: f64 = 0.01;
-/// With nothing uncertain, the winner is run under this many seeds.
-const SEEDS: usize = 12;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     /// None if nothing was found that meets the target.
     pub best: Option<Choice>,
     /// What to know before spending money on `best`.
-    pub caveats: Vec<String>,
-    /// If `best` misses the target under some seed: the cheapest pool found that never did.
+    pub caveats: Vec<Caveat>,
+    /// What could cost less, and has yet to be tried on Dataflow.
+    pub bolder: Vec<Saving>,
+    /// If `best` misses the target in some draws: a pool like it that misses in none.
     pub safer: Option<Choice>,
-    /// If `best` needs Arm, an assumed speed, a smaller disk or shuffle on the workers: the cheapest found without.
+    /// If `best` is on another family or has less memory than the steps vouch for: the same on the scenario's own machine.
     pub plain: Option<Choice>,
-    /// With no deadline, if `best` is slower than the scenario as given: the cheapest pool found that is not.
+    /// With no deadline, if `best` is slower than the scenario as given: a pool like it that is not.
     pub as_fast: Option<Choice>,
     /// The pools that no other beats on both cost and time, cheapest first. They may miss the deadline or the budget.
     pub frontier: Vec<Choice>,
@@ -50,26 +54,19 @@ pub struct Plan {
     pub search: Effort,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Choice {
     pub set: Set,
     /// The pipeline options among `set`, in the SDK's spelling.
     pub flags: Vec<String>,
     pub autoscales: bool,
     pub misses: Vec<Verdict>,
-    /// How it did under other seeds and the draws from `[uncertain]`, if it was put to them.
+    /// How it did in the draws, if it was put to them all.
     pub odds: Option<Odds>,
     pub result: Run,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct RunnerUp {
-    #[serde(flatten)]
-    pub choice: Choice,
-    pub lost_because: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Blocked {
     /// The pool that came nearest.
     pub nearest: Choice,
@@ -79,257 +76,74 @@ pub struct Blocked {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Effort {
-    /// Combinations of machine, threads, processes, disk, shuffle and pool.
-    pub pools: usize,
+    /// The pools that were simulated in the search for `best`.
     pub simulated: usize,
-    /// Neither simulated nor ruled out by a bound, but estimated to lose. With none, `best` is proven.
-    pub estimated: usize,
-    /// All runs, with those of draws and seeds.
+    /// All runs, with those of draws.
     pub simulations: usize,
 }
 
 pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error> {
     let scenario = &scenario.whole()?;
     let lab = Lab::new(scenario, progress);
-    let lists = Lists::new(scenario, &scenario.job()?)?;
-    let required = Jury::for_confidence(&lab)?;
-    let extra = 24 * (lists.variants.len() - 1);
-    progress.expect(PLAN_RUNS + extra);
-    let current = lab.run(&Set::new())?;
-
-    // A combination that Dataflow refuses is no candidate.
-    let measure = |set: &Set| {
-        let scenario = scenario.with(set).ok()?;
-        let run = if set.is_empty() {
-            current.clone()
-        } else {
-            scenario.simulate(Detail::NONE).inspect(|_| lab.count()).ok()?
-        };
-        let job = scenario.job().ok()?;
-        let workload = Workload::measure(&job, &run);
-        lab.count();
-        Some((Variant { set: set.clone(), scenario, job, workload }, run))
-    };
-    let (variants, as_given): (Vec<_>, Vec<_>) = lists.variants.par_iter().filter_map(measure).unzip();
-    let free = lists.is_empty();
-    let space = Space::new(lists, variants);
-    if space.shapes.is_empty() {
+    progress.expect(tuning::USUAL_RUNS);
+    let (offer, given) = (Offer::new(scenario)?, lab.run(&Set::new())?);
+    let mut search = Search::new(&lab, &offer, Confidence::new(&lab)?);
+    let current = search.add_as_given(given);
+    let best = search.cheapest();
+    let Some(nearest) = best.clone().or_else(|| search.nearest()) else {
         let error = scenario.error_at("plan", "Dataflow would refuse every combination in [plan]");
         return Err(error.with_help("`dfsim run` with one of them, by --set, says why"));
-    }
-    let mut planner =
-        Planner { lab: &lab, search: Search::new(&lab, &space, &as_given), heard: Vec::new(), fragile: false };
-    planner.search.add_as_given(current, free);
-
-    let (best, safer) = match required {
-        Some(mut jury) => {
-            planner.search.explore(24 + extra / 2, false);
-            // The first winner only shows how much room the draws need.
-            if let Some(first) = planner.favourite(false) {
-                planner.hear(&mut jury, first, true);
-            }
-            planner.find(72 + extra / 2);
-            (planner.first_to_pass(&mut jury, false), None)
-        }
-        None => {
-            planner.find(140 + extra);
-            planner.settle(&mut Jury::new(&lab, SEEDS, 0)?)
-        }
     };
-    let plain = best
-        .filter(|&best| !planner.search.caveats(planner.trial(best)).is_empty())
-        .and_then(|_| planner.favourite(true));
-    let as_fast = best.and_then(|best| planner.as_fast_as_given(best));
-    Ok(advice::write_up(&planner, best, [safer, plain, as_fast]))
+
+    let caveats = best.as_ref().map(|best| caveats::of(&lab, best, &current.run)).unwrap_or_default();
+    let like_best = |other: &dyn Fn(&Search, &Trial) -> Option<Trial>| Some(other(&search, best.as_ref()?)?.choice(&lab));
+    Ok(Plan {
+        safer: like_best(&safer),
+        plain: like_best(&|search, best| caveats.iter().any(Caveat::is_of_the_machine).then(|| plain(search, best))?),
+        as_fast: like_best(&|search, best| as_fast(search, best, &current.run)),
+        bolder: bolder::savings(&search, &nearest, best.is_some()),
+        frontier: rivals::frontier(&search, best.as_ref()),
+        runners_up: best.as_ref().map(|best| rivals::runners_up(&search, best)).unwrap_or_default(),
+        blocked: best.is_none().then(|| blocked(&search, &nearest)),
+        best: best.map(|best| best.choice(&lab)),
+        caveats,
+        current: current.choice(&lab),
+        search: Effort { simulated: search.trials().count(), simulations: lab.runs() },
+    })
 }
 
-struct Planner<'a> {
-    lab: &'a Lab<'a>,
-    search: Search<'a>,
-    /// Trials that met a jury: whether they passed, and their odds.
-    heard: Vec<(usize, bool, Odds)>,
-    /// Whether a draw has stopped the job, and not just made it miss.
-    fragile: bool,
+fn safer(search: &Search, best: &Trial) -> Option<Trial> {
+    best.tested.as_ref().filter(|tested| !tested.missed.is_empty())?;
+    search.under(search.lab, search.confidence.strict()).cheapest_of(vec![best.pool.clone()], f64::INFINITY)
 }
 
-impl Planner<'_> {
-    fn trial(&self, index: usize) -> &Trial {
-        &self.search.trials[index]
-    }
+fn plain(search: &Search, best: &Trial) -> Option<Trial> {
+    let own = search.offer.own_machine().filter(|own| best.pool.machine.as_ref() != Some(own))?;
+    let pool = Pool { memory: Memory::AsIs, ..search.offer.moved(best, own) };
+    search.under(search.lab, search.confidence.clone()).cheapest_of(vec![pool], f64::INFINITY)
+}
 
-    fn verdict(&self, index: usize) -> Option<(bool, Odds)> {
-        self.heard.iter().find(|(heard, ..)| *heard == index).map(|&(_, passed, odds)| (passed, odds))
+fn as_fast(search: &Search, best: &Trial, given: &Run) -> Option<Trial> {
+    let is_open = search.lab.target.deadline.is_none() && given.streaming.is_none() && given.outcome.works();
+    if !is_open || best.run.duration <= given.duration * tuning::CLEARLY_FASTER {
+        return None;
     }
+    // The time as given has no margin for doubt, so this one needs none.
+    let mut changes = set("target.deadline", Unit::Time.write((given.duration + Seconds(1.0)).0));
+    changes.extend(set("target.confidence", 0));
+    let hurried = search.lab.scenario.with(&changes).ok()?;
+    let lab = search.lab.on(&hurried);
+    let pools = vec![best.pool.clone(), search.offer.as_given(given)];
+    let found = search.under(&lab, Confidence::new(&lab).ok()?).cheapest_of(pools, f64::INFINITY)?;
+    let tested = search.confidence.clone().confirm(search.lab, &found.set);
+    Some(Trial { tested, ..found }).filter(|trial| trial.passes())
+}
 
-    fn find(&mut self, budget: usize) {
-        let before = self.search.trials.len();
-        let left = |search: &Search| budget.saturating_sub(search.trials.len() - before);
-        self.search.explore(budget * 3 / 4, false);
-        self.search.explore_boldly(left(&self.search).min(budget / 4));
-        self.search.explore(left(&self.search), false);
-        // Where the floors leave few pools open, simulating them all proves the answer.
-        let left = left(&self.search);
-        let open: Vec<_> = self.search.open().take(left + 1).collect();
-        if open.len() <= left {
-            self.search.try_out(open);
-        }
-        if self.favourite(false).is_some_and(|first| !self.search.caveats(self.trial(first)).is_empty()) {
-            self.search.explore(20, true);
-        }
-        self.look_around();
-    }
-
-    /// Tries the favourite at other sizes, for the frontier, and with Dataflow's defaults, in case they do as well.
-    fn look_around(&mut self) {
-        let Some((index, size)) = self.favourite(false).and_then(|first| self.trial(first).place) else { return };
-        let space = self.search.space;
-        let (shape, workers) = (space.shapes[index], f64::from(space.sizes[size]));
-        let quota = self.lab.target.max_vcpus.unwrap_or(u32::MAX) / space.parts(&shape).0.options.machine.vcpus;
-        let factors: &[f64] = if space.parts(&shape).1.job.is_streaming() {
-            &[0.8, 1.15, 1.5, 2.0]
-        } else {
-            &[0.25, 0.5, 1.5, 2.0, 4.0, 8.0]
-        };
-        let nearest = |factor: &f64| {
-            space.sizes.partition_point(|&size| f64::from(size) < workers * factor).min(space.sizes.len() - 1)
-        };
-        let sizes = factors
-            .iter()
-            .map(nearest)
-            .chain(size.checked_sub(1))
-            .filter(|&size| (1..=quota).contains(&space.sizes[size]));
-        let simpler = space.shapes.iter().enumerate().filter(|(_, other)| {
-            let Shape { threads_option, pool, .. } = shape;
-            let default_threads = other.threads_option.is_none() && other.pool == pool;
-            let fixed = other.pool == Pool::Fixed && other.threads_option == threads_option;
-            other.hardware == shape.hardware
-                && other.single_process == shape.single_process
-                && (default_threads || fixed)
-        });
-        let places: Vec<_> = sizes.map(|size| (index, size)).chain(simpler.map(|(other, _)| (other, size))).collect();
-        self.search.try_out(places);
-    }
-
-    /// Of the pools that cost about the least: the safest, then the fastest, then the simplest.
-    fn favourite(&self, plain: bool) -> Option<usize> {
-        let is_candidate = |&index: &usize| {
-            let trial = self.trial(index);
-            let holds = self.verdict(index).map_or_else(|| self.search.holds(trial), |(passed, _)| passed);
-            holds && (!plain || self.search.caveats(trial).is_empty())
-        };
-        let candidates: Vec<usize> = (0..self.search.trials.len()).filter(is_candidate).collect();
-        let price = |index: usize| cost(&self.trial(index).run);
-        let least = candidates.iter().map(|&index| price(index)).fold(f64::INFINITY, f64::min);
-        let preference = |&index: &usize| {
-            let trial = self.trial(index);
-            let slowness = (wait(&trial.run).0.max(1.0).ln() * 8.0).round() as i64;
-            (
-                !self.search.bears_full_load(trial),
-                self.search.caveats(trial).len(),
-                slowness,
-                trial.set.len(),
-                (price(index) / least * 1e6) as i64,
-            )
-        };
-        candidates.into_iter().filter(|&index| price(index) <= least * (1.0 + TIE)).min_by_key(preference)
-    }
-
-    /// Puts a trial to the jury, and widens the search's margins to what the draws took.
-    fn hear(&mut self, jury: &mut Jury, index: usize, in_full: bool) -> bool {
-        if let Some((passed, _)) = self.verdict(index) {
-            return passed;
-        }
-        let (search, trial) = (&self.search, &self.search.trials[index]);
-        let pressure = |run: &Run| search.pressure(run, trial.place);
-        let Hearing { passed, runs, odds } =
-            jury.hear(self.lab, &trial.set, in_full, |run| pressure(run).into_iter().fold(0.0, f64::max));
-        let mut margins = search.margins;
-        for draw in runs.iter().skip(jury.allowed()).flatten() {
-            let starved = draw.oom_kills > 0;
-            for (kind, (margin, (drawn, own))) in
-                margins.iter_mut().zip(pressure(draw).into_iter().zip(trial.pressure)).enumerate()
-            {
-                // A run that died of memory says nothing of its time.
-                if own > 0.0 && (kind == 1 || !starved) {
-                    *margin = margin.max(drawn / own);
-                }
-            }
-        }
-        self.fragile |= runs.iter().flatten().any(|run| !run.outcome.works());
-        self.heard.push((index, passed, odds));
-        if !passed || in_full {
-            self.search.widen(margins);
-        }
-        passed
-    }
-
-    fn first_to_pass(&mut self, jury: &mut Jury, in_full: bool) -> Option<usize> {
-        for _ in 0..5 {
-            let favourite = self.favourite(false);
-            if favourite.is_some_and(|favourite| self.hear(jury, favourite, in_full)) {
-                return favourite;
-            }
-            self.search.explore(12, false);
-        }
-        let passed = self.heard.iter().filter(|(_, passed, _)| *passed).map(|(index, ..)| *index);
-        passed.min_by(|&a, &b| cost(&self.trial(a).run).total_cmp(&cost(&self.trial(b).run)))
-    }
-
-    /// The winner and a safer one. A pool that meets the target by the luck of one seed gives way to one that always
-    /// does, if that costs about the same, if most seeds miss, or if one stops the job and does not just delay it.
-    fn settle(&mut self, jury: &mut Jury) -> (Option<usize>, Option<usize>) {
-        let Some(mut first) = self.favourite(false) else { return (None, None) };
-        let mut flukes = 0;
-        let is_fluke = loop {
-            self.fragile = false;
-            if self.hear(jury, first, true) {
-                return (Some(first), None);
-            }
-            let is_fluke = self.fragile || self.verdict(first).is_some_and(|(_, odds)| 2 * odds.met < odds.draws);
-            if !is_fluke || flukes == 3 {
-                break is_fluke;
-            }
-            // One pool's luck says little of another's, so the next cheapest gets a hearing before all must leave room.
-            flukes += 1;
-            self.search.reject(first);
-            self.search.explore(8, false);
-            match self.favourite(false) {
-                Some(next) => first = next,
-                None => break true,
-            }
-        };
-        self.search.explore(12, false);
-        let price = |planner: &Self, index| cost(&planner.trial(index).run);
-        match self.first_to_pass(jury, false) {
-            Some(safe) if is_fluke || price(self, safe) <= price(self, first) * (1.0 + TIE) => (Some(safe), None),
-            safe => (Some(first), safe),
-        }
-    }
-
-    fn as_fast_as_given(&mut self, best: usize) -> Option<usize> {
-        let (given, margins) = (self.trial(0), self.search.margins);
-        let is_open = self.lab.target.deadline.is_none() && given.run.streaming.is_none() && given.run.outcome.works();
-        if !is_open || self.trial(best).run.duration <= given.run.duration * 1.1 {
-            return None;
-        }
-        self.search.widen([0.999 / given.pressure[0], margins[1], margins[2]]);
-        self.search.explore(24, false);
-        let heard = std::mem::take(&mut self.heard);
-        let found = self.favourite(false);
-        (self.heard, self.search.margins) = (heard, margins);
-        found
-    }
-
-    fn choice(&self, index: usize) -> Choice {
-        let Trial { set, run, place, .. } = self.trial(index);
-        let own = || self.lab.scenario.job().is_ok_and(|job| job.options.autoscaling.is_some());
-        Choice {
-            set: set.clone(),
-            flags: self.lab.scenario.flags(set),
-            autoscales: place.map_or_else(own, |(shape, _)| self.search.space.shapes[shape].autoscales),
-            misses: misses(&self.lab.target, run),
-            odds: self.verdict(index).map(|(_, odds)| odds),
-            result: run.clone(),
-        }
-    }
+fn blocked(search: &Search, nearest: &Trial) -> Blocked {
+    let (lab, set) = (search.lab, &nearest.set);
+    let finding = match nearest.tested.as_ref() {
+        Some(tested) => search.confidence.cause(lab, set, tested),
+        None => cause(lab, set, &nearest.run, misses(&lab.target, &nearest.run).first()),
+    };
+    Blocked { nearest: nearest.choice(lab), finding }
 }

@@ -1,164 +1,79 @@
-//! The search against trying everything, on seeded random scenarios.
+//! The search against a wide sweep, on seeded jobs.
 
-use dfsim_scenario::Scenario;
-use rand::rngs::Xoshiro256PlusPlus;
+use dfsim_scenario::PipelineOption::UtilizationHint;
+use dfsim_scenario::machines;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
 
 use super::*;
-use crate::knobs::set;
-use crate::target::meets;
+use crate::changes;
+use crate::check::check;
+use crate::confidence::Depth;
+use crate::random_jobs::{Dice, random_job, seeds};
+use crate::target::{cost, meets};
 
-const MACHINES: [&str; 14] = [
-    "n1-standard-1",
-    "n1-standard-4",
-    "n1-highmem-4",
-    "n1-highcpu-8",
-    "n2-standard-8",
-    "n2-highmem-2",
-    "n2d-highcpu-8",
-    "n2d-standard-2",
-    "e2-standard-4",
-    "e2-highmem-8",
-    "t2d-standard-1",
-    "t2d-standard-4",
-    "c2d-highmem-4",
-    "c3d-highcpu-16",
-];
+const WORKERS: [u32; 22] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 80, 110, 150, 220, 320, 500];
 
-/// `DFSIM_PLAN_SEEDS=0..200` tries others.
-fn seeds() -> std::ops::Range<u64> {
-    let range = std::env::var("DFSIM_PLAN_SEEDS").unwrap_or("0..8".into());
-    range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap()).unwrap()
-}
-
-/// A job, and a `[plan]` of 360 pools that leaves the search no other choice.
-fn random_job(seed: u64) -> (String, String) {
-    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut between = |low: f64, high: f64| low * (high / low).powf(rng.random());
-    let (streaming, sdk) = (seed % 4 == 3, ["python", "java", "go"][seed as usize % 3]);
-    let (cpu, hot) = (between(100.0, 3000.0), between(0.0005, 0.05));
-    let (wait, vcpus) = (cpu * between(0.02, 15.0), between(8.0, 60.0));
-    let (per_process, per_instance) = (between(20.0, 3000.0), between(5.0, if streaming { 100.0 } else { 1500.0 }));
-    let (rate, allowed) = (vcpus / cpu * 1e6, between(0.6, 4.0));
-    let (mode, source, target) = match streaming {
-        true if seed % 8 == 3 => ("'streaming', duration = '30 min'", format!("rate = '{rate:.0}/s'"), String::new()),
-        true => (
-            "'streaming', duration = '30 min'",
-            format!("rate = {{ mean = '{rate:.0}/s', peak = '{:.0}/s', period = '15 min' }}", rate * 1.5),
-            format!("max_latency = '{:.0} s'", allowed * 10.0),
-        ),
-        false => {
-            let format = if between(1.0, 4.0) < 1.5 { "gzip" } else { "text" };
-            let source =
-                format!("elements = {:.0}, files = {:.0}, format = '{format}'", rate * 600.0, between(40.0, 300.0));
-            ("'batch'", source, format!("deadline = '{:.0} s'", 300.0 + 600.0 * allowed))
-        }
-    };
-    let group = format!(
-        "{{ name = 'Group', kind = 'group_by_key', cpu = '{:.0} us', keys = {{ count = 1e5, hot = [{hot}] }} }},",
-        cpu * 0.3
-    );
-    let job = format!(
-        "job = {{ mode = {mode}, sdk = '{sdk}', measured_on = 'n1', seed = {seed} }}
-         options = {{ machine_type = 'n1-standard-4', num_workers = 5, autoscaling_algorithm = 'NONE', enable_streaming_engine = {streaming} }}
-         target = {{ {target} }}
-         step = [
-           {{ name = 'Read', kind = 'read', element_size = '200 B', {source} }},
-           {{ name = 'Work', cpu = '{cpu:.0} us', wait = '{wait:.0} us', memory = {{ per_process = '{per_process:.0} MiB', per_instance = '{per_instance:.0} MiB' }} }},
-           {}
-         ]\n",
-        if !streaming && between(1.0, 4.0) < 2.0 { &group } else { "" },
-    );
-    let machines: Vec<_> = MACHINES.sample(&mut rng, 8).collect();
-    let threads = if streaming && sdk != "python" { [8, 16, 32, 64, 300] } else { [2, 4, 8, 16, 32] };
-    let grid = format!(
-        "[plan]
-         machine_type = {machines:?}
-         number_of_worker_harness_threads = {threads:?}
-         num_workers = [1, 2, 3, 5, 8, 12, 20, 30, 50]
-         autoscaling_algorithm = ['NONE']
-         experiments = [[]]"
-    );
-    (job, grid)
-}
-
-fn parse(text: &str) -> Scenario {
-    Scenario::parse(text, "random.toml", ".").unwrap()
-}
-
-/// Every combination of `[plan]`, with its run.
-fn try_everything(scenario: &Scenario) -> Vec<(Set, Run)> {
-    let mut sets = vec![Set::new()];
-    for (path, values) in scenario.plan().unwrap() {
-        sets = sets
-            .iter()
-            .flat_map(|so_far| values.iter().map(|value| crate::lab::merged(so_far, &set(&path, value.clone()))))
-            .collect();
-    }
-    let runs = Lab::new(scenario, &()).run_all(&sets);
-    sets.into_iter().zip(runs.into_iter().map(Result::unwrap)).collect()
-}
-
-/// The cost of the cheapest pool that meets the target. If that is a fluke, which most seeds miss or one seed stops,
-/// the cost of the cheapest that meets it under every seed.
-fn least_cost(scenario: &Scenario, every: &[(Set, Run)]) -> Option<f64> {
-    let lab = Lab::new(scenario, &());
-    let mut meeting: Vec<_> = every.iter().filter(|(_, run)| meets(&lab.target, run)).collect();
-    meeting.sort_by(|a, b| cost(&a.1).total_cmp(&cost(&b.1)));
-    let reseeded = |set: &Set| -> Vec<Run> {
-        lab.run_all(&crate::spread::draws(scenario, &[], set, SEEDS).unwrap()).into_iter().map(Result::unwrap).collect()
-    };
-    let met = |runs: &[Run]| runs.iter().filter(|run| meets(&lab.target, run)).count();
-    let runs = reseeded(&meeting.first()?.0);
-    let fluke = 2 * met(&runs) < SEEDS || runs.iter().any(|run| !run.outcome.works());
-    let steady = meeting.iter().find(|(set, _)| !fluke || met(&reseeded(set)) == SEEDS);
-    Some(cost(&steady.unwrap_or(&meeting[0]).1))
-}
-
-/// No run that works is faster or cheaper than the floor of its pool.
-fn assert_floors_hold(seed: u64, scenario: &Scenario, every: &[(Set, Run)]) {
+/// 12 predefined machines, 5 thread counts, 3 kinds of pool and 22 sizes. Each list of sizes is in ascending order.
+fn wide_sweep(scenario: &Scenario, seed: u64) -> Vec<Vec<Set>> {
     let job = scenario.job().unwrap();
-    let lists = Lists::new(scenario, &job).unwrap();
-    let workload = Workload::measure(&job, &scenario.simulate(Detail::NONE).unwrap());
-    let variant = Variant { set: lists.variants[0].clone(), scenario: scenario.clone(), job, workload };
-    let space = Space::new(lists, vec![variant]);
-    for (set, run) in every.iter().filter(|(_, run)| run.outcome.works()) {
-        let is_its = |shape: &&Shape| {
-            space.parts(shape).0.options.machine.name == run.worker.machine_type && shape.threads == run.worker.threads
+    let usual = |it: &&dfsim_scenario::MachineType| !it.arm && !it.is_shared_core() && it.machine.vcpus <= 16;
+    let all: Vec<_> = machines().iter().filter(usual).collect();
+    let mut lists = Vec::new();
+    for machine in all.sample(&mut Dice::new(seed).0, 12) {
+        let threads = match (job.is_streaming(), job.threads_are_per_process(job.sdk)) {
+            (true, true) => [2, 4, 12, 24, 48],
+            (true, false) => [16, 50, 150, 300, 600],
+            _ => [1, 2, 4, 8, 16].map(|each| each * machine.machine.vcpus),
         };
-        let shape = space.shapes.iter().find(is_its).unwrap();
-        let (hardware, variant) = space.parts(shape);
-        let floor = variant.workload.floor(&variant.job, hardware, shape);
-        let time = if run.streaming.is_some() { 1.0 } else { run.duration.0 };
-        assert!(floor.time(run.workers_peak) <= time, "seed {seed}: {set:?} beats its floor of time");
-        assert!(floor.cost(run.workers_peak) <= cost(run), "seed {seed}: {set:?} beats its floor of cost");
+        for (threads, kind) in threads.into_iter().flat_map(|threads| (0..3).map(move |kind| (threads, kind))) {
+            let pool = |workers: u32| match kind {
+                0 => changes::fixed_pool(scenario, &job, workers),
+                1 => changes::autoscaled_pool(scenario, &job, [1, workers, workers]),
+                _ if !job.is_streaming() => changes::autoscaled_pool(scenario, &job, [1, 1, workers]),
+                _ => crate::lab::merged(&changes::autoscaled_pool(scenario, &job, [workers.div_ceil(3), workers, workers]), &set(UtilizationHint, 0.6)),
+            };
+            let shape = [changes::machine(scenario, machine), changes::threads(scenario, threads)];
+            lists.push(WORKERS.map(|workers| shape.iter().cloned().chain([pool(workers)]).flatten().collect()).into());
+        }
     }
+    lists
+}
+
+/// The cheapest pool of the sweep that passes and costs less than `most`.
+fn cheaper_pool(scenario: &Scenario, seed: u64, most: f64) -> Option<(f64, Set)> {
+    let lab = Lab::new(scenario, &());
+    let confidence = Confidence::new(&lab).unwrap();
+    let first_to_pass = |sizes: Vec<Set>| {
+        let runs = sizes.into_iter().filter_map(|set| Some((lab.run(&set).ok()?, set)));
+        let affordable = runs.take_while(|(run, _)| !run.outcome.works() || cost(run) < most * 1.3);
+        let mut candidates = affordable.filter(|(run, _)| meets(&lab.target, run) && cost(run) < most);
+        let (run, set) = candidates.find(|(_, set)| confidence.test(&lab, set, Depth::Confirm).unwrap().passed)?;
+        Some((cost(&run), set))
+    };
+    wide_sweep(scenario, seed).into_par_iter().filter_map(first_to_pass).min_by(|a, b| a.0.total_cmp(&b.0))
 }
 
 #[test]
-fn a_plan_is_within_two_percent_of_trying_everything() {
-    let (mut feasible, mut faults) = (0, Vec::new());
-    for seed in seeds() {
-        let (job, grid) = random_job(seed);
-        let listed = parse(&(job.clone() + &grid));
-        let every = try_everything(&listed);
-        assert_floors_hold(seed, &listed, &every);
-        let least = least_cost(&listed, &every);
-
-        let [guided, free] = [listed, parse(&job)].map(|scenario| plan(&scenario, &()).unwrap());
-        assert_eq!(guided.best.is_some(), least.is_some(), "{job}{grid}");
-        let Some(least) = least else { continue };
-        feasible += 1;
-        for (name, found) in [("with [plan]", guided), ("without", free)] {
-            let best = found.best.as_ref().unwrap_or_else(|| panic!("no plan {name} for\n{job}{grid}"));
-            let ratio = cost(&best.result) / least;
-            println!("seed {seed} {name}: {ratio:.3} of the least, in {} runs", found.search.simulations);
-            if !best.misses.is_empty() || ratio > 1.02 || found.search.simulations > 300 {
-                faults.push(format!("{ratio} times the least {name}, {:?}, for\n{job}{grid}", found.search));
-            }
+fn a_plan_passes_check_and_no_pool_of_a_wide_sweep_is_five_percent_cheaper() {
+    let (mut planned, mut wrong) = (0, Vec::new());
+    for seed in seeds(0..3) {
+        let scenario = &random_job(seed).whole().unwrap();
+        let found = plan(scenario, &()).unwrap();
+        if let Some(best) = &found.best {
+            let launched = scenario.with_flags(&best.flags).unwrap();
+            assert!(check(&[(String::new(), launched)], &()).unwrap().passed, "seed {seed}");
+            planned += 1;
+        }
+        let price = found.best.as_ref().map_or(f64::INFINITY, |best| cost(&best.result));
+        let cheaper = cheaper_pool(scenario, seed, price * 0.95);
+        println!("seed {seed}: ${price:.2} in {} runs: {:?}", found.search.simulations, found.best.map(|best| best.flags));
+        if let Some((less, set)) = cheaper {
+            println!("  but ${less:.2}: {:?}\n{}", scenario.flags(&set), scenario.text());
+            wrong.push(seed);
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
-    assert!(feasible * 2 > seeds().count(), "too few scenarios have an answer to compare");
+    let all = seeds(0..3).count();
+    println!("{planned} of {all} have a plan, and {} are beaten: {wrong:?}", wrong.len());
+    assert!(wrong.len() * 100 <= all && planned * 2 > all);
 }

@@ -4,6 +4,8 @@ use dfsim_core::{Job, Sdk};
 use dfsim_scenario::{Axes, Error, Scenario, Set, Value, machines};
 use indexmap::IndexSet;
 
+use dfsim_scenario::PipelineOption::{MaxNumWorkers, NumWorkers};
+
 use super::{MACHINE_TYPE, THREADS};
 
 /// Machine types and thread counts around the scenario's own, less those that Dataflow would refuse for it. Where it
@@ -20,7 +22,7 @@ pub(super) fn axes(scenario: &Scenario) -> Result<Axes, Error> {
         return Ok(axes);
     }
     let (path, size) =
-        job.options.autoscaling.map_or(("num_workers", job.options.workers), |a| ("max_num_workers", a.max_workers));
+        job.options.autoscaling.map_or((NumWorkers.name(), job.options.workers), |a| (MaxNumWorkers.name(), a.max_workers));
     Ok(axis(path, counts([size / 4, size / 2, size, size * 2, size * 4])).into_iter().collect())
 }
 

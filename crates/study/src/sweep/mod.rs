@@ -6,53 +6,40 @@ mod defaults;
 pub use capacity::capacity;
 
 use dfsim_core::{Detail, Run};
-use dfsim_scenario::{Axes, Error, Scenario, Set, Target};
+use dfsim_scenario::{Axes, Error, PipelineOption, Scenario, Set, Target};
 use indexmap::IndexSet;
 use rayon::prelude::*;
-use serde::{Serialize, Serializer};
 
-use crate::Progress;
+use crate::{Odds, Progress};
 use crate::spread::{Spread, spread};
-use crate::target::{Goal, Verdict, misses};
-use crate::words::{number, percent};
+use crate::target::{Figure, Goal, Verdict, misses};
+use crate::words::number;
 
-pub const MACHINE_TYPE: &str = "machine_type";
-pub const THREADS: &str = "number_of_worker_harness_threads";
+pub const MACHINE_TYPE: &str = PipelineOption::MachineType.name();
+pub const THREADS: &str = PipelineOption::HarnessThreads.name();
 
 /// Different warnings that a sweep passes on; past that they tend to be one warning with other numbers.
 const MOST_WARNINGS: usize = 12;
 /// Points times replicas.
 const MOST_RUNS: usize = 10_000_000;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Sweep {
-    #[serde(skip)]
     pub axes: Axes,
     /// In the order of nested loops, with the last axis innermost.
     pub points: Vec<Point>,
     /// Those of all points, each once.
-    #[serde(skip)]
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Point {
     pub set: Set,
     /// An error if Dataflow would refuse this combination.
-    #[serde(flatten, serialize_with = "result_or_error")]
     pub result: Result<Run, Error>,
     /// The parts of `[target]` that it misses.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub misses: Vec<Verdict>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
-}
-
-fn result_or_error<S: Serializer>(result: &Result<Run, Error>, serializer: S) -> Result<S::Ok, S::Error> {
-    match result {
-        Ok(run) => serializer.collect_map([("result", run)]),
-        Err(error) => serializer.collect_map([("error", error.to_string())]),
-    }
 }
 
 /// Runs the scenario's `[sweep]`, or with none, machine types and thread counts around its own. If every combination
@@ -116,9 +103,9 @@ fn simulate(scenario: &Scenario) -> Result<Run, Error> {
 fn judge(target: &Target, run: &Run, spread: Option<&Spread>) -> Vec<Verdict> {
     let mut misses = misses(target, run);
     if let Some(spread) = spread.filter(|spread| misses.is_empty() && spread.target_rate < target.confidence) {
-        let [met, must] = [spread.target_rate, target.confidence].map(percent);
-        let message = format!("meets the target in {met} of its replicas; {must} must");
-        misses.push(Verdict { goal: Goal::Confidence, met: false, message });
+        let odds = Odds { met: (spread.target_rate * spread.replicas as f64).round() as usize, draws: spread.replicas };
+        let figure = Figure::Draws { odds: Some(odds), confidence: target.confidence, nearest_miss: None };
+        misses.push(Verdict { goal: Goal::Confidence, met: false, figure });
     }
     misses
 }

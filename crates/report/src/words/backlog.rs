@@ -1,26 +1,20 @@
-//! How far behind a stream fell, when and why, as parts of a sentence.
+//! When and why a stream fell behind, as parts of a sentence.
 
-use dfsim_core::{BacklogCause, Outcome, Run, Seconds, WorstMoment};
-
-/// The worst moment of a job that catches up, and is said to fall behind only for `max_backlog`.
-pub fn too_far_behind(run: &Run) -> Option<&WorstMoment> {
-    let stream = run.streaming.as_ref().filter(|stream| stream.catches_up && run.outcome == Outcome::FallsBehind)?;
-    stream.worst_in_own_traffic.as_ref()
-}
+use dfsim_core::{BacklogCause, Seconds, WorstMoment};
 
 /// Whether the run ended before this moment, so that its other figures show nothing of it.
-pub fn is_past_the_end(run: &Run, moment: &WorstMoment) -> bool {
-    moment.at > simulated(run) + Seconds(1.0)
+pub(crate) fn is_past_the_end(simulated: Seconds, moment: &WorstMoment) -> bool {
+    moment.at > simulated + Seconds(1.0)
 }
 
 /// `3 h after traffic began (past the 1 h simulated)`.
-pub fn when(run: &Run, moment: &WorstMoment) -> String {
-    let unseen = is_past_the_end(run, moment).then(|| format!(" (past the {} simulated)", simulated(run)));
+pub(crate) fn when(simulated: Seconds, moment: &WorstMoment) -> String {
+    let unseen = is_past_the_end(simulated, moment).then(|| format!(" (past the {simulated} simulated)"));
     format!("{} after traffic began{}", moment.at, unseen.unwrap_or_default())
 }
 
 /// To follow "because".
-pub fn why(moment: &WorstMoment) -> String {
+pub(crate) fn why(moment: &WorstMoment) -> String {
     let name = |unnamed| moment.name.as_deref().unwrap_or(unnamed);
     match moment.cause {
         BacklogCause::Workers => "the workers are fully busy and the pool cannot grow".into(),
@@ -35,8 +29,4 @@ pub fn why(moment: &WorstMoment) -> String {
         BacklogCause::Retries => format!("bundles fail in {} and wait to be retried", name("a step")),
         BacklogCause::Setup => "DoFn instances are being set up".into(),
     }
-}
-
-fn simulated(run: &Run) -> Seconds {
-    run.duration - run.overhead
 }

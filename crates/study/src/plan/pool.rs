@@ -1,0 +1,253 @@
+//! What `plan` may choose, from the lists of `[plan]` and its own, and the options that each choice comes to.
+
+use dfsim_core::{Bytes, Job, Run};
+use dfsim_scenario::PipelineOption::{self, *};
+use dfsim_scenario::{Axes, Error, Scenario, Set, Value, custom_machine, machine, machines};
+
+use super::sizing::Trial;
+use super::tuning::*;
+use crate::changes::{self, MAX_WORKERS, set};
+use crate::doubts::family_gain;
+
+type Machine = dfsim_scenario::MachineType;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pool {
+    /// None under Prime, which picks the machine.
+    pub(super) machine: Option<Machine>,
+    pub(super) memory: Memory,
+    /// The option's value; Dataflow's default when absent.
+    pub(super) threads: Option<u32>,
+    pub(super) single_process: bool,
+    /// With autoscaling, the ceiling.
+    pub(super) workers: u32,
+    pub(super) autoscaling: Option<Autoscaling>,
+    /// Changes to the disks and the shuffle.
+    pub(super) storage: Set,
+    /// A value for each other path of `[plan]`. These win over all the rest.
+    pub(super) listed: Set,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Memory {
+    AsIs,
+    /// The machine gives way to the smallest of its family and vCPUs that has this many times the need.
+    Fitted(f64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Autoscaling {
+    /// As a share of the ceiling.
+    pub(super) floor: f64,
+    pub(super) hint: Option<f64>,
+    pub(super) starts_full: bool,
+}
+
+/// The pools that differ from one in a single way.
+pub(super) type Moves = fn(&Offer, &Trial) -> Vec<Pool>;
+pub(super) const MOVES: [Moves; 7] =
+    [Offer::listed, Offer::threads, Offer::families, Offer::sizes, Offer::scaling, Offer::memory, Offer::disks];
+
+pub(super) struct Offer {
+    scenario: Scenario,
+    pub(super) job: Job,
+    pub(super) machines: Option<Vec<Machine>>,
+    threads: Option<Vec<Option<u32>>>,
+    /// The sizes that a fixed pool may have, and the ceilings of an autoscaled one. None where that kind is ruled out.
+    workers: [Option<Vec<u32>>; 2],
+    others: Axes,
+    /// Whether `[plan]` has any list. The scenario as given is then no answer.
+    pub(super) is_listed: bool,
+}
+
+impl Offer {
+    pub(super) fn new(scenario: &Scenario) -> Result<Self, Error> {
+        let (job, mut others) = (scenario.job()?, Axes::new());
+        for (path, values) in scenario.plan()? {
+            others.insert(scenario.path(&path)?.to_string(), values);
+        }
+        let is_listed = !others.is_empty();
+        let counts = |values: &[Value], option: PipelineOption| {
+            let count = |value: &Value| scenario.with(&set(option, value.clone())).ok()?.get(option.name());
+            let count = |value| Some(dfsim_scenario::Unit::Count.parse(&count(value)?).ok()? as u32).filter(|&it| it > 0);
+            values.iter().map(count).collect::<Vec<_>>()
+        };
+        let algorithms = others.shift_remove(AutoscalingAlgorithm.name());
+        let allows = |autoscales: bool| {
+            let does = |value: &Value| value.as_str().is_some_and(|name| name.trim().eq_ignore_ascii_case("NONE") != autoscales);
+            algorithms.as_ref().is_none_or(|values| values.iter().any(does))
+        };
+        // Beside a list of ceilings, a list of `num_workers` is of sizes to start from.
+        let by_ceiling = others.contains_key(MaxNumWorkers.name()) && allows(true);
+        let size = if by_ceiling { MaxNumWorkers } else { NumWorkers };
+        let listed = others.shift_remove(size.name()).map(|values| counts(&values, size).into_iter().flatten().collect());
+        let mut sizes: Vec<u32> = listed.filter(|sizes: &Vec<_>| !sizes.is_empty()).unwrap_or_else(|| (1..=MAX_WORKERS).collect());
+        sizes.sort_unstable();
+        let fixed = allows(false) && !job.options.flexrs && (!by_ceiling || algorithms.is_some());
+        let named = |names: Vec<Value>| names.iter().filter_map(|name| machine(name.as_str()?).ok()).collect();
+        Ok(Self {
+            machines: others.shift_remove(MachineType.name()).map(named),
+            threads: others.shift_remove(HarnessThreads.name()).map(|values| counts(&values, HarnessThreads)),
+            workers: [fixed, allows(true)].map(|is_offered| is_offered.then(|| sizes.clone())),
+            scenario: scenario.clone(),
+            job,
+            others,
+            is_listed,
+        })
+    }
+
+    /// The scenario's machine, if it is one that may be chosen.
+    pub(super) fn own_machine(&self) -> Option<Machine> {
+        let own = machine(&self.job.options.machine.name).ok().filter(|_| self.job.prices.compute_unit.is_none());
+        own.filter(|own| self.machines.as_ref().is_none_or(|listed| listed.contains(own)))
+    }
+
+    pub(super) fn as_given(&self, run: &Run) -> Pool {
+        let (options, first) = (&self.job.options, |(path, values): (&String, &Vec<Value>)| (path.clone(), values[0].clone()));
+        Pool {
+            machine: self.own_machine().or_else(|| self.machines.as_ref()?.first().cloned()),
+            memory: if self.machines.is_some() { Memory::AsIs } else { Memory::Fitted(1.0) },
+            threads: self.threads.as_ref().map_or(options.threads, |listed| listed[listed.len() / 2]),
+            single_process: options.single_process,
+            workers: run.workers_peak.max(1),
+            autoscaling: self.workers[0].is_none().then(Autoscaling::default),
+            storage: Set::new(),
+            listed: self.others.iter().map(first).collect(),
+        }
+    }
+
+    /// In ascending order.
+    pub(super) fn workers(&self, pool: &Pool) -> &[u32] {
+        self.workers[usize::from(pool.autoscaling.is_some())].as_deref().unwrap_or_default()
+    }
+
+    /// None if the scenario does not take those values.
+    pub(super) fn set(&self, pool: &Pool) -> Option<Set> {
+        let (job, mut all) = (&self.job, pool.storage.clone());
+        // Lists of experiments build on each other.
+        let mut add = |more: &dyn Fn(&Scenario) -> Set| self.scenario.with(&all).map(|so_far| all.extend(more(&so_far))).ok();
+        add(&|so_far| pool.machine.as_ref().map(|machine| changes::machine(so_far, machine)).unwrap_or_default())?;
+        add(&|so_far| changes::single_process(so_far, pool.single_process))?;
+        if pool.threads != job.options.threads {
+            add(&|so_far| pool.threads.map_or_else(|| changes::without(HarnessThreads), |it| changes::threads(so_far, it)))?;
+        }
+        add(&|so_far| match pool.autoscaling {
+            None => changes::fixed_pool(so_far, job, pool.workers),
+            Some(Autoscaling { floor, hint, starts_full }) => {
+                let floor = ((f64::from(pool.workers) * floor).round() as u32).max(1);
+                let start = if starts_full { pool.workers } else { job.options.workers.clamp(floor, pool.workers) };
+                let mut changes = changes::autoscaled_pool(so_far, job, [floor, start, pool.workers]);
+                changes.extend(hint.map(|hint| (UtilizationHint.into(), hint.into())));
+                changes
+            }
+        })?;
+        all.extend(pool.listed.clone());
+        Some(all)
+    }
+
+    /// The smallest machine of that family and size with the memory, or else the largest.
+    pub(super) fn with_memory(family: &str, vcpus: u32, wanted: Bytes) -> Option<Machine> {
+        let wanted = wanted.max(Bytes::GIB * (LEAST_GIB_PER_VCPU * f64::from(vcpus)));
+        let custom = custom_machine(family, vcpus, wanted);
+        let alike = |it: &&Machine| it.family == family && it.machine.vcpus == vcpus && !it.is_shared_core();
+        let rank = |it: &Machine| (it.machine.memory < wanted, (it.machine.memory - wanted).0.abs() as u64);
+        machines().iter().chain(&custom).filter(alike).min_by_key(|it| rank(it)).cloned()
+    }
+
+    /// The pool on another machine, with as many vCPUs and threads in all.
+    pub(super) fn moved(&self, from: &Trial, machine: Machine) -> Pool {
+        let ratio = f64::from(machine.machine.vcpus) / f64::from(from.run.worker.vcpus);
+        let scaled = |count: u32, ratio: f64| (f64::from(count) * ratio).round().max(1.0) as u32;
+        let keeps = self.threads.is_some() || self.job.threads_are_per_process(self.job.sdk) && !from.pool.single_process;
+        let threads = from.pool.threads.map(|threads| if keeps { threads } else { scaled(threads, ratio) });
+        Pool { machine: Some(machine), threads, workers: scaled(from.pool.workers, 1.0 / ratio), ..from.pool.clone() }
+    }
+
+    fn resized(&self, from: &Trial, family: &str, vcpus: u32) -> Option<Pool> {
+        let memory = from.run.worker.memory * (f64::from(vcpus) / f64::from(from.run.worker.vcpus));
+        let spare = if let Memory::Fitted(spare) = from.pool.memory { spare } else { 1.0 };
+        Some(Pool { memory: Memory::Fitted(spare), ..self.moved(from, Self::with_memory(family, vcpus, memory)?) })
+    }
+
+    /// Dataflow charges the same for every family, so none is tried that is slower than the one that was measured.
+    pub(super) fn families_on(&self, from: &Trial, arm: bool) -> Vec<Pool> {
+        let measured = self.job.options.machine.speed / family_gain(&self.scenario, &self.job);
+        let mut types: Vec<_> = machines().iter().filter(|it| it.arm == arm && it.machine.speed >= measured * 0.999).collect();
+        types.retain(|it| !it.is_shared_core() && VCPUS.contains(&it.machine.vcpus));
+        let distance = |it: &&Machine| (f64::from(it.machine.vcpus) / f64::from(from.run.worker.vcpus)).ln().abs();
+        let nearest = types.chunk_by(|a, b| a.family == b.family).filter_map(|family| family.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b))));
+        nearest.filter_map(|it| self.resized(from, it.family, it.machine.vcpus)).collect()
+    }
+
+    fn families(&self, from: &Trial) -> Vec<Pool> {
+        match (&self.machines, self.own_machine()) {
+            (Some(listed), _) => listed.iter().map(|machine| self.moved(from, machine.clone())).collect(),
+            (None, Some(own)) => self.families_on(from, own.arm),
+            (None, None) => Vec::new(),
+        }
+    }
+
+    fn sizes(&self, from: &Trial) -> Vec<Pool> {
+        let Some(now) = from.pool.machine.as_ref().filter(|_| self.machines.is_none()) else { return Vec::new() };
+        let sizes = VCPUS.into_iter().filter(|&vcpus| vcpus <= 16.max(now.machine.vcpus * 2));
+        sizes.filter_map(|vcpus| self.resized(from, now.family, vcpus)).collect()
+    }
+
+    fn threads(&self, from: &Trial) -> Vec<Pool> {
+        let unit = changes::threads_per_unit(&self.job, &from.run);
+        let now = f64::from(from.run.worker.threads / unit);
+        let own = THREAD_FACTORS.map(|factor| (now * factor + factor.ln().signum() * 0.45).round().max(1.0) as u32);
+        let own = own.into_iter().filter(|threads| threads * unit <= MOST_THREADS).map(Some).chain([None]);
+        let counts = self.threads.clone().unwrap_or_else(|| own.collect());
+        let mut pools: Vec<_> = counts.into_iter().map(|threads| Pool { threads, ..from.pool.clone() }).collect();
+        if from.run.worker.processes > 1 || from.pool.single_process {
+            pools.push(Pool { single_process: !from.pool.single_process, ..from.pool.clone() });
+        }
+        pools
+    }
+
+    fn scaling(&self, from: &Trial) -> Vec<Pool> {
+        let Some(now) = from.pool.autoscaling else { return Vec::new() };
+        let floors = FLOORS.map(|floor| Autoscaling { floor, ..now });
+        let hints = HINTS.map(Some).into_iter().chain([None]).map(|hint| Autoscaling { hint, ..now });
+        let streaming = floors.into_iter().chain(hints).filter(|_| self.job.is_streaming());
+        let all = streaming.chain([Autoscaling { starts_full: !now.starts_full, ..now }]);
+        all.map(|autoscaling| Pool { autoscaling: Some(autoscaling), ..from.pool.clone() }).collect()
+    }
+
+    /// A cache or a JVM's heap can be worth more memory than the job needs.
+    fn memory(&self, from: &Trial) -> Vec<Pool> {
+        let spare = SPARE_MEMORY.into_iter().filter(|_| from.pool.memory != Memory::AsIs);
+        spare.map(|spare| Pool { memory: Memory::Fitted(spare), ..from.pool.clone() }).collect()
+    }
+
+    /// Disks set a job's pace only where the workers shuffle on them.
+    fn disks(&self, from: &Trial) -> Vec<Pool> {
+        if self.job.options.service_shuffle {
+            return Vec::new();
+        }
+        let sizes = DISK_FACTORS.map(|factor| self.larger_disk(&from.pool, factor));
+        let kinds = ["pd-standard", "pd-ssd"].map(|kind| from.pool.storing(changes::disk_type(kind)));
+        sizes.into_iter().flatten().chain(kinds).collect()
+    }
+
+    pub(super) fn larger_disk(&self, pool: &Pool, factor: f64) -> Option<Pool> {
+        let gb = self.scenario.with(&self.set(pool)?).ok()?.job().ok()?.options.disk.size / Bytes::GIB;
+        Some(pool.storing(set(DiskSizeGb, (gb * factor).round().max(30.0) as i64)))
+    }
+
+    fn listed(&self, from: &Trial) -> Vec<Pool> {
+        let with = |path: &String, value: &Value| {
+            let mut pool = from.pool.clone();
+            pool.listed.insert(path.clone(), value.clone());
+            pool
+        };
+        self.others.iter().flat_map(|(path, values)| values.iter().map(move |value| with(path, value))).collect()
+    }
+}
+
+impl Pool {
+    pub(super) fn storing(&self, changes: Set) -> Self {
+        Self { storage: crate::lab::merged(&self.storage, &changes), ..self.clone() }
+    }
+}
