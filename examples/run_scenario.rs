@@ -5,13 +5,12 @@
 //! ```
 
 use dfsim::core::Detail;
-use dfsim::scenario::{Error, Scenario, Set, parse_set};
+use dfsim::scenario::{Changes, Error, Scenario};
 
 fn main() -> Result<(), Error> {
     let scenario = Scenario::parse(include_str!("../scenarios/hot-key.toml"), "hot-key.toml", ".")?;
     for workers in [5, 20, 80] {
-        let set = Set::from([parse_set(&format!("num_workers={workers}"))?]);
-        let run = scenario.with(&set)?.simulate(Detail::NONE)?;
+        let run = scenario.with(&Changes::new().num_workers(workers))?.simulate(Detail::NONE)?;
         println!("{workers:>2} workers: {} for ${:.2}", run.duration, run.cost_usd.total);
     }
     Ok(())

@@ -4,22 +4,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
 use crate::error::{Checked, Problem};
 use crate::format::{self, FORMAT, MAX_STEPS};
 use crate::node::{Data, Name, Node};
 use crate::shape::{Shape, Table};
 use crate::units::Scale;
 use crate::{Error, Value, build, options};
-
-/// Values by path, applied in order. It serialises as a JSON object.
-pub type Set = IndexMap<String, Value>;
-
-/// The value that takes a path out of the scenario, so that its default holds: empty text.
-pub fn unset() -> Value {
-    "".into()
-}
 
 /// Reads `PATH=VALUE`, where the value is TOML or else bare text.
 pub fn parse_set(text: &str) -> Result<(String, Value), Error> {

@@ -1,5 +1,5 @@
 use dfsim_core::*;
-use dfsim_scenario::{Unit, Value, parse_set};
+use dfsim_scenario::{Changes, PipelineOption, Unit, Value, parse_set};
 
 use crate::{BATCH, STREAM, assert_refused, assert_tells, assert_warns, batch, job, parse, set, with};
 
@@ -76,6 +76,39 @@ fn a_set_is_toml_or_bare_text() {
     assert_tells(parse_set("a"), "PATH=VALUE");
     assert_tells(parse_set("a={ mean = 1 ms }"), "not valid TOML");
     assert_eq!(job(&["job.seed=9007199254740993"]).seed, 9_007_199_254_740_993);
+}
+
+#[test]
+fn changes_take_numbers_with_all_their_digits() {
+    let changes = Changes::new()
+        .machine_type("n2-standard-4")
+        .num_workers(20)
+        .threads(8)
+        .set(PipelineOption::DiskSizeGb, 50)
+        .set("job.seed", 9_007_199_254_740_993_u64)
+        .set("step.Work.cpu", Seconds(1.234_567e-6))
+        .set("step.Work.memory.per_process", Bytes(1_234_567_891.0))
+        .set("model.coder_speed", BytesPerSecond::INFINITY)
+        .rate("step.Read.rate", 1234.5);
+    let written = [
+        "machine_type=n2-standard-4",
+        "num_workers=20",
+        "number_of_worker_harness_threads=8",
+        "disk_size_gb=50",
+        "job.seed=9007199254740993",
+        "step.Work.cpu=1.234567 us",
+        "step.Work.memory.per_process=1234567891 B",
+        "model.coder_speed=unlimited",
+        "step.Read.rate=1234.5/s",
+    ];
+    assert_eq!(batch("").with(&changes).unwrap().job().unwrap(), job(&written));
+}
+
+#[test]
+fn the_later_change_of_a_path_holds() {
+    let changes = Changes::new().num_workers(5).set("numWorkers", 6).num_workers(7).unset("step.Work.cpu");
+    let changed = batch("").with(&changes).unwrap();
+    assert_eq!((changed.get("num_workers"), changed.get("step.Work.cpu")), (Some(7.into()), None));
 }
 
 #[test]
