@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use miette::{Diagnostic, LabeledSpan, NamedSource, SourceCode};
 
-use crate::Set;
-use crate::source::Source;
+use crate::set::Set;
 
 /// Bad input. `Display` gives the cause alone; as a [`Diagnostic`] it also shows the place and what to write.
 #[derive(Clone, Debug)]
@@ -99,10 +98,10 @@ impl Error {
         self
     }
 
-    pub(crate) fn located(Problem { mut message, help, origin }: Problem, source: &Source) -> Self {
+    pub(crate) fn located(Problem { mut message, help, origin }: Problem, file: &str, text: &Arc<str>) -> Self {
         let whole = |name: &str, text: &str| (name.to_owned(), Arc::from(text), 0..text.len());
         let (name, text, span) = match origin {
-            Origin::File { value, .. } => (source.name.clone(), source.text.clone(), value),
+            Origin::File { value, .. } => (file.to_owned(), text.clone(), value),
             Origin::Set(set, index) => {
                 let entry = set.get_index(index).map(|(path, value)| format!("{path}={value}"));
                 whole("--set", &entry.unwrap_or_default())

@@ -4,6 +4,15 @@
 //! replaces single values in that tree (`path`). `build` and `options` then turn the tree into a [`dfsim_core::Job`],
 //! with Dataflow's defaults and refusals.
 //!
+//! Each module imports only those before it:
+//!
+//! 1. Values: `set`, `error`, `notes`, `limits`, `units`, `words`, `node`.
+//! 2. Files and built-in data: `text`, `traffic`, `source`, `examples`, `prices`, `machines`, `presets`.
+//! 3. The keys: `shape`, `pipeline_option`, `catalogue`, `format`, `schema`, `check`.
+//! 4. Reading and changing them: `field`, `cost`, `target`, `features`, `path`, `document`, `changes`.
+//! 5. The job: `options`, `build`, `defaults`.
+//! 6. The way in: `scenario`, `questions`, `flags`, `paste`.
+//!
 //! ```
 //! use dfsim_core::Seconds;
 //! use dfsim_scenario::{Changes, EXAMPLES, Scenario};
@@ -16,15 +25,27 @@
 //! ```
 
 mod build;
+mod catalogue;
 mod changes;
+mod check;
+mod cost;
+mod defaults;
+mod document;
 mod error;
 mod examples;
+mod features;
+mod field;
+mod flags;
 mod format;
+mod limits;
 mod machines;
 mod node;
+mod notes;
 mod options;
+mod paste;
 mod path;
 mod pipeline_option;
+mod presets;
 mod prices;
 mod questions;
 mod scenario;
@@ -32,19 +53,24 @@ mod schema;
 mod set;
 mod shape;
 mod source;
+mod target;
+mod text;
 mod traffic;
 mod units;
+mod words;
 
+pub use catalogue::{OptionEffect, option};
 pub use changes::{Changes, IntoValue};
 pub use error::{Error, nearest};
 pub use examples::{EXAMPLES, Example};
+pub use features::is_known as is_known_experiment;
 pub use machines::{MachineType, custom_machine, machine, machines};
-pub use options::{OptionEffect, is_known_experiment, option};
 pub use path::{Path, Segment, parse_set};
 pub use pipeline_option::PipelineOption;
 pub use prices::price_list;
-pub use questions::{Axes, MAX_SWEEP_POINTS, Observed, Target, Uncertain};
+pub use questions::{Axes, MAX_SWEEP_POINTS, Observed, Uncertain};
 pub use scenario::{Number, Scenario};
 pub use schema::schema;
 pub use set::{Set, Value, unset};
+pub use target::Target;
 pub use units::Unit;

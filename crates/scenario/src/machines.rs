@@ -7,8 +7,8 @@ use dfsim_core::{Bytes, BytesPerSecond, Cores, Machine, Provenance};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::error::{Checked, Problem};
-use crate::{Error, prices};
+use crate::error::{Checked, Error, Problem};
+use crate::prices;
 
 /// Custom memory comes in steps of this many MiB.
 const MEMORY_STEP: u64 = 256;

@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use dfsim_core::{Bytes, Seconds};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Checked, Origin, Problem};
-use crate::{Unit, Value};
+use crate::set::Value;
+use crate::units::Unit;
 
 pub(crate) type Name = Cow<'static, str>;
 
@@ -26,7 +26,7 @@ pub(crate) enum Data {
     Leaf(Arc<Value>, Option<(f64, Unit)>),
     List(Arc<Vec<Node>>),
     Table(Arc<Vec<(Name, Node)>>),
-    /// Stands for a table that is not there, and has no keys.
+    /// Stands for a value that is not there, and has no keys.
     Absent,
 }
 
@@ -166,52 +166,4 @@ impl Node {
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         self.entries().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
-
-    /// A key that must be there. `example` is a value for the help.
-    pub(crate) fn need(&self, key: &str, example: &str) -> Checked<&Self> {
-        let missing = || self.problem(format!("`{key}` is missing")).help(format!("add it, as in `{key} = {example}`"));
-        self.get(key).ok_or_else(missing)
-    }
-
-    pub(crate) fn table(&self, key: &str) -> &Self {
-        self.get(key).unwrap_or(&ABSENT)
-    }
-
-    pub(crate) fn list(&self, key: &str) -> &[Self] {
-        self.table(key).items()
-    }
-
-    pub(crate) fn text(&self, key: &str) -> Option<&str> {
-        self.get(key).map(Self::as_text)
-    }
-
-    pub(crate) fn switch(&self, key: &str) -> Option<bool> {
-        self.get(key)?.as_leaf()?.as_bool()
-    }
-
-    pub(crate) fn number(&self, key: &str) -> Option<f64> {
-        self.get(key).map(Self::as_number)
-    }
-
-    pub(crate) fn count(&self, key: &str) -> Option<u32> {
-        self.number(key).map(|count| count as u32)
-    }
-
-    /// A count for which 0 means "not set", as it does in Beam.
-    pub(crate) fn nonzero(&self, key: &str) -> Option<u32> {
-        self.count(key).filter(|&count| count > 0)
-    }
-
-    pub(crate) fn time(&self, key: &str) -> Option<Seconds> {
-        self.number(key).map(Seconds)
-    }
-
-    pub(crate) fn size(&self, key: &str) -> Option<Bytes> {
-        self.number(key).map(Bytes)
-    }
-}
-
-/// A value as a person would say it: text has no quotes.
-pub(crate) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

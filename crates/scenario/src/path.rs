@@ -4,12 +4,18 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::{Checked, Problem};
-use crate::format::{self, FORMAT, MAX_STEPS};
+use crate::cost::cost;
+use crate::error::{Checked, Error, Problem};
+use crate::field::{Field, Read};
+use crate::format::{self, FORMAT};
+use crate::limits::MAX_STEPS;
 use crate::node::{Data, Name, Node};
+use crate::pipeline_option::PipelineOption;
+use crate::set::Value;
 use crate::shape::{Shape, Table};
 use crate::units::Scale;
-use crate::{Error, Value, build, options};
+use crate::words::StepKind;
+use crate::{catalogue, features};
 
 /// Reads `PATH=VALUE`, where the value is TOML or else bare text.
 pub fn parse_set(text: &str) -> Result<(String, Value), Error> {
@@ -40,8 +46,8 @@ pub fn parse_set(text: &str) -> Result<(String, Value), Error> {
 pub(crate) struct StepIndex(HashMap<String, usize>);
 
 impl StepIndex {
-    pub(crate) fn new(root: &Node) -> Checked<Self> {
-        let steps = root.list("step");
+    pub(crate) fn new(root: Field) -> Checked<Self> {
+        let steps: Vec<_> = root.list("step").collect();
         if steps.is_empty() {
             return Err(root.problem("the scenario has no [[step]]").help("`dfsim init` prints one to start from"));
         }
@@ -118,7 +124,7 @@ impl Path {
         let mut rest = text.trim();
         let first = first_word(rest).0;
         if format::root().get(first).is_none() {
-            if options::option(first).is_none() {
+            if catalogue::option(first).is_none() {
                 let problem = format::unknown_path(first);
                 return Err(if steps.0.contains_key(first) {
                     problem.help(format!("write `step.{rest}`"))
@@ -220,8 +226,14 @@ impl Path {
         Some(short.filter(|_| node.entries().count() == 1).unwrap_or(node).to_value())
     }
 
-    /// What numbers the path takes, and the one that it holds.
-    pub(crate) fn number(&self, root: &Node) -> Checked<(Scale, Option<f64>)> {
+    /// The default of its key, if that is the same in every job.
+    pub(crate) fn fixed_default(&self) -> Option<&'static Node> {
+        let (last, way) = self.segments.split_last()?;
+        self.shapes[way.len()].table()?.standard(last.key()?)?.default.as_ref()
+    }
+
+    /// The full path of the number that this one stands for, what it takes, and what it holds.
+    pub(crate) fn number(self, root: &Node) -> Checked<(Self, Scale, Option<f64>)> {
         let node = self.node(root);
         let not_one = || Problem::plain(format!("`{self}` does not hold one number"));
         if let Some(Table { short: Some(short), keeps, .. }) = self.shape().table() {
@@ -229,9 +241,9 @@ impl Path {
             if more && !keeps {
                 return Err(not_one().help("name one of its parts, or vary `job.scale`"));
             }
-            let (scale, stated) = self.child(short)?.number(root)?;
-            let percentiles = node.filter(|node| node.get("p50").is_some());
-            return Ok((scale, stated.or_else(|| Some(build::cost(percentiles?).ok()?.mean.0))));
+            let (full, scale, stated) = self.child(short)?.number(root)?;
+            let percentiles = node.filter(|node| node.get("p50").is_some()).map(|node| Field::new(node, self.shape()));
+            return Ok((full, scale, stated.or_else(|| Some(cost(percentiles?).ok()?.mean.0))));
         }
         let stated = node.and_then(Node::as_quantity);
         let scale = self.shape().alternatives().iter().find_map(|shape| match shape {
@@ -240,7 +252,7 @@ impl Path {
         });
         let scale = scale.filter(|_| !node.is_some_and(Node::is_list));
         let scale = scale.ok_or_else(|| not_one().help("name a time, size, rate, count or plain number"))?;
-        Ok((scale, stated.map(|(number, _)| number)))
+        Ok((self, scale, stated.map(|(number, _)| number)))
     }
 
     /// Checks the value and puts it in the tree. Returns the paths that it gave a value.
@@ -267,8 +279,8 @@ impl Path {
         if checked.is_some() || self.node(root).is_some() {
             self.place(root, 0, checked, value)?;
         }
-        if let Some(option) = self.option() {
-            options::drop_other_spellings(root, option);
+        if let Some(option) = self.option().and_then(PipelineOption::named) {
+            features::drop_other_spellings(root, option);
         }
         Ok(vec![self])
     }
@@ -291,8 +303,8 @@ impl Path {
                 return Err(problem.help("places count from 0; to add an item, set the whole list"));
             }
         };
-        if let Some(table) = self.shapes[depth].table().filter(|_| checked.is_some()) {
-            make_room(node, table, key, checked.as_ref().filter(|_| last))?;
+        if checked.is_some() {
+            make_room(node, self.shapes[depth], key, checked.as_ref().filter(|_| last))?;
         }
         let entries = node.entries_mut();
         let place = entries.iter().position(|(name, _)| name == key).unwrap_or_else(|| {
@@ -309,15 +321,16 @@ impl Path {
 }
 
 /// Drops what a new value for `key` rules out: the keys of another form, or of a step's former kind.
-fn make_room(node: &mut Node, table: &Table, key: &str, value: Option<&Node>) -> Checked<()> {
+fn make_room(node: &mut Node, shape: &'static Shape, key: &str, value: Option<&Node>) -> Checked<()> {
+    let Some(table) = shape.table() else { return Ok(()) };
     if matches!(key, "mean" | "cv") && node.get("p50").is_some() {
         // Percentiles become a mean and a cv, so that the one not set is kept.
-        let cost = build::cost(node)?;
+        let cost = cost(Field::new(node, shape))?;
         let moments = [("mean", format!("{} s", cost.mean.0).into()), ("cv", cost.cv.unwrap_or_default().into())];
         let moments = Value::Table(moments.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
         *node = table.check(&Node::from_value(&moments, &node.origin), key)?;
     }
-    let kind = value.filter(|_| key == "kind").map(Node::as_text);
+    let kind = value.filter(|_| key == "kind").map(StepKind::read);
     let of_other_kind = |name: &str| kind.zip(table.get(name)).is_some_and(|(kind, key)| !key.applies_to(kind));
     node.entries_mut().retain(|(name, _)| !table.excludes(key, name) && !of_other_kind(name));
     Ok(())

@@ -5,22 +5,23 @@ use std::sync::Arc;
 
 use dfsim_core::{Assumption, Detail, Job, Mode, Run};
 
-use crate::build::{self, Built, Notes};
-use crate::error::{Checked, Origin, Problem, listed};
-use crate::format::{self, FORMAT};
+use crate::build::{self, Built};
+use crate::defaults;
+use crate::document::Document;
+use crate::error::{Checked, Error, Origin, Problem, listed};
 use crate::node::Node;
-use crate::path::{Path, StepIndex};
-use crate::source::{Source, read_text};
-use crate::units::Scale;
-use crate::{Error, Set, Unit, Value, options};
+use crate::notes::Notes;
+use crate::path::Path;
+use crate::set::{Set, Value, plain, unset};
+use crate::source::Source;
+use crate::text::read_text;
+use crate::units::{Scale, Unit};
 
 /// Reading a file or applying a set checks each value on its own. [`Scenario::job`] checks them together, so a file may
 /// leave to a set what it lacks. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    pub(crate) source: Arc<Source>,
-    pub(crate) root: Node,
-    pub(crate) steps: Arc<StepIndex>,
+    pub(crate) document: Document,
     guesses: Arc<Vec<Path>>,
     /// What pasted flags had to say.
     pub(crate) flag_warnings: Arc<Vec<String>>,
@@ -59,14 +60,11 @@ impl Scenario {
     pub fn parse(text: &str, name: &str, dir: impl Into<PathBuf>) -> Result<Self, Error> {
         let source = Arc::new(Source::new(text, name, dir.into()));
         let read = || {
-            let document = Node::parse(&source.text)?;
-            format::check_version(&document)?;
-            let root = FORMAT.check(&document, "the scenario")?;
-            let steps = Arc::new(StepIndex::new(&root)?);
-            let guesses = Arc::new(resolve_guesses(&root, &steps)?);
-            Ok(Self { source: source.clone(), root, steps, guesses, flag_warnings: Arc::default() })
+            let document = Document::parse(source.clone())?;
+            let guesses = Arc::new(resolve_guesses(&document)?);
+            Ok(Self { document, guesses, flag_warnings: Arc::default() })
         };
-        read().map_err(|problem| Error::located(problem, &source))
+        read().map_err(|problem| source.error(problem))
     }
 
     /// The scenario with these values in place of its own, applied in order.
@@ -86,25 +84,9 @@ impl Scenario {
         let job = self.job()?;
         let is_short = matches!(job.mode, Mode::Streaming { duration } if duration < job.whole_scenario());
         match is_short && !job.model.exact && self.get("job.duration").is_some() {
-            true => self.with(&Set::from_iter([("job.duration".into(), "".into())])),
+            true => self.with(&Set::from_iter([("job.duration".into(), unset())])),
             false => Ok(self.clone()),
         }
-    }
-
-    /// The scenario under the flags of a real launch command. Experiments and service options add to its own.
-    pub fn with_flags(&self, words: &[impl AsRef<str>]) -> Result<Self, Error> {
-        options::paste(self, words).map_err(|problem| self.locate(problem))
-    }
-
-    /// The pipeline options in `set`, as flags in this scenario's SDK. [`Scenario::with_flags`] makes the same job of
-    /// them as [`Scenario::with`] makes of the options. Other paths are left out.
-    pub fn flags(&self, set: &Set) -> Vec<String> {
-        options::flags(self, set)
-    }
-
-    /// Every option of this scenario that bears on the model, as flags in its SDK.
-    pub fn launch_flags(&self) -> Vec<String> {
-        options::launch_flags(self)
     }
 
     pub fn job(&self) -> Result<Job, Error> {
@@ -128,19 +110,19 @@ impl Scenario {
     /// Runs the job. The run's assumptions include this scenario's guesses.
     pub fn simulate(&self, detail: Detail) -> Result<Run, Error> {
         let mut notes = Notes::default();
-        let Built { job, places } = self.build(&mut notes)?;
+        let Built { job, places, .. } = self.build(&mut notes)?;
         let mut run = dfsim_core::simulate(&job, detail).map_err(|refusal| {
-            let step = refusal.step.map(|step| &self.root.list("step")[places[step]]);
+            let step = refusal.step.map(|step| &self.document.root().child("step").items()[places[step]]);
             let origin = step.and_then(|step| step.get("name")).map_or(Origin::Nowhere, |name| name.origin.clone());
             self.locate(Problem::new(refusal.message, origin))
         })?;
         let guesses = self.guesses.iter().map(|path| Assumption {
             path: path.to_string(),
-            value: path.value(&self.root).map_or("the default".into(), |value| crate::node::plain(&value)),
+            value: path.value(&self.document.tree).map_or("the default".into(), |value| plain(&value)),
             meaning: "A guess, to be measured or calibrated".into(),
         });
         if run.usage.shuffle_gb > 0.0 {
-            notes.assumptions.extend(crate::prices::assumed_shuffle_tiers(&job));
+            notes.assumptions.extend(build::assumed_shuffle_tiers(&job));
         }
         run.assumptions.splice(0..0, guesses.chain(notes.assumptions));
         Ok(run)
@@ -148,26 +130,26 @@ impl Scenario {
 
     /// Its `name`, or else its file's stem.
     pub fn name(&self) -> &str {
-        let stem = || std::path::Path::new(&self.source.name).file_stem()?.to_str();
-        self.root.text("name").or_else(stem).unwrap_or("scenario")
+        let stem = || std::path::Path::new(&self.document.source.name).file_stem()?.to_str();
+        self.document.root().stated("name").or_else(stem).unwrap_or("scenario")
     }
 
     /// The file as it was read, without any set or flag.
     pub fn text(&self) -> &str {
-        &self.source.text
+        &self.document.source.text
     }
 
     /// Checks a path, and gives it in its one standard spelling.
     pub fn path(&self, path: &str) -> Result<Path, Error> {
-        self.resolve(path, &Origin::Nowhere).map_err(|problem| self.locate(problem))
+        self.document.resolve(path, &Origin::Nowhere).map_err(|problem| self.locate(problem))
     }
 
     /// The value that the file, a set or a flag states. Experiments and service options are always lists.
     pub fn get(&self, path: &str) -> Option<Value> {
-        self.resolve(path, &Origin::Nowhere).ok()?.value(&self.root)
+        self.document.resolve(path, &Origin::Nowhere).ok()?.value(&self.document.tree)
     }
 
-    /// The number at a path. For a varying cost that is its mean, and for keys their count.
+    /// The number at a path, or else its default. For a varying cost that is its mean, and for keys their count.
     pub fn number(&self, path: &str) -> Result<Number, Error> {
         self.number_at(path, &Origin::Nowhere).map_err(|problem| self.locate(problem))
     }
@@ -179,13 +161,9 @@ impl Scenario {
 
     /// An error that points at where the path got its value, or else at the nearest table around it.
     pub fn error_at(&self, path: &str, message: impl Into<String>) -> Error {
-        let path = self.resolve(path, &Origin::Nowhere);
-        let origin = path.map_or(Origin::Nowhere, |path| path.nearest_node(&self.root).origin.clone());
+        let path = self.document.resolve(path, &Origin::Nowhere);
+        let origin = path.map_or(Origin::Nowhere, |path| path.nearest_node(&self.document.tree).origin.clone());
         self.locate(Problem::new(message, origin))
-    }
-
-    pub(crate) fn resolve(&self, path: &str, origin: &Origin) -> Checked<Path> {
-        Path::resolve(path, &self.steps).map_err(|problem| problem.key_of(origin))
     }
 
     /// Returns the paths that it gave a value.
@@ -193,10 +171,10 @@ impl Scenario {
         // Dataflow's switch `update` has the name of the list of updates.
         let path =
             if path == "update" && value.as_leaf().is_some_and(Value::is_bool) { "options.update" } else { path };
-        let paths = self.resolve(path, &value.origin)?.put(&mut self.root, value)?;
+        let paths = self.document.resolve(path, &value.origin)?.put(&mut self.document.tree, value)?;
         for given in &paths {
             if given.is(&["guessed"]) {
-                self.guesses = Arc::new(resolve_guesses(&self.root, &self.steps)?);
+                self.guesses = Arc::new(resolve_guesses(&self.document)?);
             } else if self.guesses.iter().any(|guess| given.covers(guess)) {
                 Arc::make_mut(&mut self.guesses).retain(|guess| !given.covers(guess));
             }
@@ -205,27 +183,25 @@ impl Scenario {
     }
 
     pub(crate) fn number_at(&self, text: &str, origin: &Origin) -> Checked<Number> {
-        let path = self.resolve(text, origin)?;
-        let (Scale { unit, range }, stated) = path.number(&self.root).map_err(|problem| problem.key_of(origin))?;
-        let value = stated.or_else(|| build::default_of(&path, &self.job().ok()?));
+        let path = self.document.resolve(text, origin)?;
+        let (path, scale, stated) = path.number(&self.document.tree).map_err(|problem| problem.key_of(origin))?;
+        let Scale { unit, range } = scale;
+        let default = || defaults::of(&path, unit, &self.document);
+        let (value, unit) = stated.map_or_else(default, |stated| (Some(stated), unit));
         Ok(Number { value, unit, range })
     }
 
-    pub(crate) fn locate(&self, mut problem: Problem) -> Error {
-        if let Origin::Set(set, index) = &problem.origin
-            && let Some(entry) = self.entry_behind(set, *index)
-        {
-            problem.origin = entry;
-        }
-        Error::located(problem, &self.source)
+    pub(crate) fn locate(&self, problem: Problem) -> Error {
+        self.document.locate(problem)
     }
 
     fn build(&self, notes: &mut Notes) -> Result<Built, Error> {
-        build::job(self, notes).map_err(|problem| self.locate(problem))
+        build::job(&self.document, notes).map_err(|problem| self.locate(problem))
     }
 }
 
-fn resolve_guesses(root: &Node, steps: &StepIndex) -> Checked<Vec<Path>> {
-    let resolve = |entry: &Node| Path::resolve(entry.as_text(), steps).map_err(|problem| problem.at(&entry.origin));
-    root.list("guessed").iter().map(resolve).collect()
+fn resolve_guesses(document: &Document) -> Checked<Vec<Path>> {
+    let resolve =
+        |entry: &Node| Path::resolve(entry.as_text(), &document.steps).map_err(|problem| problem.at(&entry.origin));
+    document.root().child("guessed").items().iter().map(resolve).collect()
 }

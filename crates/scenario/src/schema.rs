@@ -3,10 +3,11 @@
 use dfsim_core::Sdk;
 use serde_json::{Map, Value, json};
 
+use crate::catalogue;
 use crate::format::FORMAT;
+use crate::machines::machines;
 use crate::shape::{Shape, Table};
-use crate::units::Scale;
-use crate::{Unit, machines, options};
+use crate::units::{Scale, Unit};
 
 pub fn schema() -> Value {
     let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "dfsim scenario" });
@@ -53,14 +54,17 @@ fn number(Scale { unit, range: (least, most) }: Scale) -> Value {
 fn object(table: &Table) -> Value {
     let mut properties = Map::new();
     for key in &table.keys {
-        let kinds = if key.kinds.is_empty() { String::new() } else { format!(" (for {})", key.kinds.join(", ")) };
+        let kinds = if key.kinds.is_empty() { String::new() } else { format!(" (for {})", key.kinds_in_words()) };
         let mut property = json!({ "description": format!("{}{kinds}", key.meaning) });
         extend(&mut property, of(&key.shape));
+        if let Some(default) = &key.default {
+            property["default"] = json!(default.to_value());
+        }
         properties.insert(key.name.into(), property);
     }
-    if table.options {
-        let java = table.keys.iter().map(|key| (options::spelled(key.name, Sdk::Java), key.name));
-        for (spelling, name) in options::spellings().map(|(alias, name)| (alias.to_owned(), name)).chain(java) {
+    if table.is_options() {
+        let java = table.keys.iter().map(|key| (catalogue::spelled(key.name, Sdk::Java), key.name));
+        for (spelling, name) in catalogue::spellings().map(|(alias, name)| (alias.to_owned(), name)).chain(java) {
             let same = json!({ "$ref": format!("#/properties/options/properties/{name}") });
             properties.entry(spelling).or_insert(same);
         }

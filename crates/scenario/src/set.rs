@@ -10,3 +10,8 @@ pub type Set = IndexMap<String, Value>;
 pub fn unset() -> Value {
     "".into()
 }
+
+/// A value as a person would say it: text has no quotes.
+pub(crate) fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

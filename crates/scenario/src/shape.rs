@@ -1,11 +1,15 @@
-//! What a value may look like, and the check that it does.
+//! What a value may look like, and the terms in which keys are described.
 
-use std::sync::Arc;
+use std::sync::OnceLock;
 
-use crate::error::{Checked, Problem, folded};
-use crate::node::{Data, Name, Node, plain};
-use crate::units::Scale;
-use crate::{format, machines, options};
+use crate::error::Origin;
+use crate::limits::MAX_TIME;
+use crate::node::{Data, Node};
+use crate::set::Value;
+use crate::units::{Scale, Unit};
+use crate::words::{StepKind, Word};
+
+const SLOTS: usize = 256;
 
 #[derive(Debug)]
 pub(crate) enum Shape {
@@ -38,8 +42,10 @@ pub(crate) struct Table {
     pub(crate) forms: &'static [&'static [&'static str]],
     /// Whether it is a part of the file rather than one value. Setting a table on it changes only the keys given.
     pub(crate) section: bool,
-    /// Whether its keys are pipeline options, which have many spellings.
-    pub(crate) options: bool,
+    /// For pipeline options, which have many spellings: the key that one stands for.
+    pub(crate) spelling: Option<fn(&str) -> Option<&'static str>>,
+    /// By the [`slot`] of a name, the first key that could have it. Building a job looks up hundreds.
+    pub(crate) starts: OnceLock<Box<[usize; SLOTS]>>,
 }
 
 #[derive(Debug)]
@@ -48,72 +54,12 @@ pub(crate) struct Key {
     pub(crate) shape: Shape,
     pub(crate) meaning: &'static str,
     /// The kinds of step that take it; all if empty.
-    pub(crate) kinds: &'static [&'static str],
+    pub(crate) kinds: &'static [StepKind],
+    /// Only one that is the same in every job.
+    pub(crate) default: Option<Node>,
 }
 
 impl Shape {
-    /// The value with its numbers read, and its keys and words in their standard spelling.
-    pub(crate) fn check(&self, node: &Node, name: &str) -> Checked<Node> {
-        let origin = &node.origin;
-        let named = |problem: Problem| problem.within(name).at(origin);
-        let wrong = |what: &str| Err(node.problem(format!("{name} must be {what}")));
-        match (self, &node.data) {
-            (Self::Anything, _) | (Self::Paths, Data::Table(_)) => Ok(node.clone()),
-            // A float has lost its spelling: version 2.50 would be 2.5.
-            (Self::Text, Data::Leaf(value, _)) if !value.is_float() => Ok(Node::leaf(plain(value), origin)),
-            (Self::Text, _) => wrong("text in quotes"),
-            (Self::Number(scale), Data::Leaf(value, _)) => {
-                let number = scale.read(value).map_err(named)?;
-                Ok(Node { data: Data::Leaf(Arc::clone(value), Some((number, scale.unit))), origin: origin.clone() })
-            }
-            (Self::Number(scale), _) => wrong(scale.unit.described().0),
-            (Self::Switch, _) => match plain(&node.to_value()).trim().to_lowercase().parse::<bool>() {
-                Ok(switch) => Ok(Node::leaf(switch, origin)),
-                Err(_) => wrong("true or false"),
-            },
-            (Self::Choice(choices), _) => {
-                let word = plain(&node.to_value());
-                let found = choices.iter().find(|choice| folded(choice).eq(folded(word.trim())));
-                let unknown = || Problem::unknown(name, &word, choices.iter().copied()).at(origin);
-                Ok(Node::leaf(*found.ok_or_else(unknown)?, origin))
-            }
-            (Self::Machine, _) => {
-                let machine = plain(&node.to_value()).trim().to_lowercase();
-                // A custom size that breaks a rule is refused with its job, so a sweep can go on past it.
-                if !machine.contains("custom") {
-                    machines::find(&machine).map_err(|problem| problem.at(origin))?;
-                }
-                Ok(Node::leaf(machine, origin))
-            }
-            (Self::Words, _) => {
-                let mut words = Vec::new();
-                for item in Self::List(Box::new(Self::Text)).check(node, name)?.items() {
-                    let parts = item.as_text().split(',').map(str::trim).filter(|word| !word.is_empty());
-                    words.extend(parts.map(|word| Node::leaf(word, &item.origin)));
-                }
-                Ok(Node::list_of(words, origin))
-            }
-            (Self::List(item), Data::List(items)) => {
-                Ok(Node::list_of(items.iter().map(|each| item.check(each, name)).collect::<Checked<_>>()?, origin))
-            }
-            (Self::List(item), _) => Ok(Node::list_of(vec![item.check(node, name)?], origin)),
-            (Self::Table(table), _) => table.check(node, name),
-            (Self::Named(each), Data::Table(entries)) => {
-                let entry =
-                    |(key, value): &(Name, Node)| Ok((key.clone(), each.check(value, &format!("{name}.{key}"))?));
-                Ok(Node::table_of(entries.iter().map(entry).collect::<Checked<_>>()?, origin))
-            }
-            (Self::Either(shapes), _) => {
-                let fitting = shapes.iter().filter(|shape| matches!(shape, Self::List(_)) == node.is_list());
-                let results = fitting.map(|shape| shape.check(node, name));
-                results
-                    .reduce(|first, next| first.or_else(|problem| next.or(Err(problem))))
-                    .unwrap_or(wrong("one value"))
-            }
-            (Self::Named(_) | Self::Paths, _) => wrong("a table"),
-        }
-    }
-
     /// This shape, or each that it offers a choice of.
     pub(crate) fn alternatives(&self) -> &[Self] {
         if let Self::Either(shapes) = self { shapes } else { std::slice::from_ref(self) }
@@ -129,27 +75,43 @@ impl Shape {
 }
 
 impl Key {
-    pub(crate) fn applies_to(&self, kind: &str) -> bool {
+    /// Gives it a default, written as in a file.
+    pub(crate) fn or(self, default: impl Into<Value>) -> Self {
+        let value = default.into();
+        let quantity = match self.shape.alternatives()[0] {
+            Shape::Number(scale) => Some((scale.read(&value).expect("a default is in range"), scale.unit)),
+            _ => None,
+        };
+        Self { default: Some(Node { data: Data::Leaf(value.into(), quantity), origin: Origin::Nowhere }), ..self }
+    }
+
+    pub(crate) fn applies_to(&self, kind: StepKind) -> bool {
         self.kinds.is_empty() || self.kinds.contains(&kind)
+    }
+
+    pub(crate) fn kinds_in_words(&self) -> String {
+        self.kinds.iter().map(|kind| kind.word()).collect::<Vec<_>>().join(", ")
     }
 }
 
 impl Table {
     pub(crate) fn get(&self, name: &str) -> Option<&Key> {
-        let name = if self.options { options::option(name)?.0 } else { name };
-        self.keys.iter().find(|key| key.name == name)
+        self.standard(self.spelling.map_or(Some(name), |standard| standard(name))?)
     }
 
-    pub(crate) fn key(&self, name: &str) -> Checked<&Key> {
-        self.get(name).ok_or_else(|| {
-            let known = self.keys.iter().map(|key| key.name);
-            let problem = Problem::unknown(if self.options { "option" } else { "key" }, name, known);
-            match format::home_of(name) {
-                Some(home) => problem.help(format!("`{name}` belongs in {home}")),
-                None if self.options => problem.or_help("a pipeline's own options do not belong here; leave it out"),
-                None => problem.or_help("docs/scenario.md and `dfsim schema` list every key"),
-            }
-        })
+    /// By its standard name alone.
+    #[inline]
+    pub(crate) fn standard(&self, name: &str) -> Option<&Key> {
+        let starts = self.starts.get_or_init(|| {
+            let mut starts = Box::new([self.keys.len(); SLOTS]);
+            self.keys.iter().enumerate().rev().for_each(|(place, key)| starts[slot(key.name)] = place);
+            starts
+        });
+        self.keys[starts[slot(name)]..].iter().find(|key| key.name == name)
+    }
+
+    pub(crate) fn is_options(&self) -> bool {
+        self.spelling.is_some()
     }
 
     /// Whether each key belongs to a form, and no form has both.
@@ -157,29 +119,57 @@ impl Table {
         let share_a_form = |keys: &[&str]| self.forms.iter().any(|form| keys.iter().all(|key| form.contains(key)));
         share_a_form(&[one]) && share_a_form(&[other]) && !share_a_form(&[one, other])
     }
+}
 
-    pub(crate) fn check(&self, node: &Node, name: &str) -> Checked<Node> {
-        if !node.is_table() {
-            let Some(key) = self.short.and_then(|short| self.get(short)) else {
-                let keys: Vec<_> = self.keys.iter().take(8).map(|key| key.name).collect();
-                let problem = node.problem(format!("{name} must be a table"));
-                return Err(problem.help(format!("give it keys, such as {}", keys.join(", "))));
-            };
-            return Ok(Node::table_of(vec![(key.name.into(), key.shape.check(node, name)?)], &node.origin));
-        }
-        let mut entries: Vec<(Name, Node)> = Vec::new();
-        for (written, value) in node.entries() {
-            let key = self.key(written).map_err(|problem| problem.key_of(&value.origin))?;
-            for ((earlier, _), (as_written, _)) in entries.iter().zip(node.entries()) {
-                let clash = match earlier {
-                    _ if earlier == key.name => "are one option",
-                    _ if self.excludes(earlier, key.name) => "do not go together",
-                    _ => continue,
-                };
-                return Err(value.key_problem(format!("`{written}` and `{as_written}` {clash}")).help("keep one"));
-            }
-            entries.push((key.name.into(), key.shape.check(value, written)?));
-        }
-        Ok(Node::table_of(entries, &node.origin))
-    }
+fn slot(name: &str) -> usize {
+    let byte = |byte: Option<&u8>| byte.map_or(0, |&byte| usize::from(byte));
+    (name.len() + 19 * byte(name.as_bytes().first()) + 7 * byte(name.as_bytes().last())) % SLOTS
+}
+
+pub(crate) fn key(name: &'static str, shape: Shape, meaning: &'static str) -> Key {
+    Key { name, shape, meaning, kinds: &[], default: None }
+}
+
+pub(crate) fn scaled(unit: Unit, least: f64, most: f64) -> Shape {
+    Shape::Number(Scale { unit, range: (least, most) })
+}
+
+pub(crate) fn count(least: f64, most: f64) -> Shape {
+    scaled(Unit::Count, least, most)
+}
+
+pub(crate) fn number(least: f64, most: f64) -> Shape {
+    scaled(Unit::Number, least, most)
+}
+
+pub(crate) fn choice<T: Word>() -> Shape {
+    Shape::Choice(T::WORDS.iter().map(|(word, _)| *word).collect())
+}
+
+pub(crate) fn share() -> Shape {
+    number(0.0, 1.0)
+}
+
+pub(crate) fn time() -> Shape {
+    time_from(0.0)
+}
+
+pub(crate) fn time_from(least_seconds: f64) -> Shape {
+    scaled(Unit::Time, least_seconds, MAX_TIME.0)
+}
+
+pub(crate) fn list(item: Shape) -> Shape {
+    Shape::List(Box::new(item))
+}
+
+pub(crate) fn named(each: Shape) -> Shape {
+    Shape::Named(Box::new(each))
+}
+
+pub(crate) fn table(keys: Vec<Key>) -> Shape {
+    Shape::Table(Table { keys, ..Table::default() })
+}
+
+pub(crate) fn section(keys: Vec<Key>) -> Shape {
+    Shape::Table(Table { keys, section: true, ..Table::default() })
 }

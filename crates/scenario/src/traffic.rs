@@ -10,8 +10,8 @@ use std::sync::Arc;
 use dfsim_core::Seconds;
 
 use crate::error::{Checked, Problem};
-use crate::format::MAX_TIME;
-use crate::source::read_text;
+use crate::limits::MAX_TIME;
+use crate::text::read_text;
 
 const MAX_BYTES: u64 = 64_000_000;
 const SEPARATORS: [u8; 4] = *b"\t;|,";

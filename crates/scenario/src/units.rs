@@ -1,7 +1,7 @@
 //! Numbers as people write them, and back.
 
-use crate::Value;
-use crate::error::{Checked, Problem};
+use crate::error::{Checked, Error, Problem};
+use crate::set::{Value, plain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -32,7 +32,7 @@ impl Scale {
             let limit = match self.unit {
                 Unit::Count | Unit::Number if limit >= 1e7 || (limit > 0.0 && limit < 1e-4) => format!("{limit:e}"),
                 Unit::Count | Unit::Number => limit.to_string(),
-                unit => crate::node::plain(&unit.write(limit)),
+                unit => plain(&unit.write(limit)),
             };
             Err(Problem::plain(format!("{value} is out of range: the {side} allowed is {limit}")))
         };
@@ -47,7 +47,7 @@ impl Scale {
 
 impl Unit {
     /// The value in this unit's base: seconds, bytes, or so many a second.
-    pub fn parse(self, value: &Value) -> Result<f64, crate::Error> {
+    pub fn parse(self, value: &Value) -> Result<f64, Error> {
         Ok(self.read(value)?)
     }
 

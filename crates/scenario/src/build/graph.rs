@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::error::{Checked, Problem, listed};
-use crate::node::Node;
+use crate::field::Field;
 use crate::path::StepIndex;
+use crate::words::StepKind;
 
 /// Steps are known by their place in the file.
 #[derive(Default)]
@@ -21,19 +22,19 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub(super) fn new(steps: &[Node], index: &StepIndex) -> Checked<Self> {
-        let find = |name: &Node| index.find(name.as_text()).map_err(|problem| problem.at(&name.origin));
+    pub(super) fn new(steps: &[Field], index: &StepIndex) -> Checked<Self> {
+        let find = |name: Field| index.find(name.as_text()).map_err(|problem| problem.at(&name.origin));
         let (mut inputs, mut sides) = (Vec::with_capacity(steps.len()), Vec::with_capacity(steps.len()));
         let mut reads = 0;
-        for (place, step) in steps.iter().enumerate() {
+        for (place, &step) in steps.iter().enumerate() {
             inputs.push(match step.get("input") {
                 _ if is_read(step) => Vec::new(),
                 Some(names) if names.items().is_empty() => return Err(names.problem("`input` names no step")),
-                Some(names) => names.items().iter().map(find).collect::<Checked<_>>()?,
+                Some(names) => names.each().map(find).collect::<Checked<_>>()?,
                 None => vec![step_above(steps, place, reads)?],
             });
-            let from = |side: &Node| find(side.need("from", "\"Rates\"")?);
-            sides.push(step.list("side_inputs").iter().map(from).collect::<Checked<_>>()?);
+            let from = |side: Field| find(side.need("from", "\"Rates\"")?);
+            sides.push(step.list("side_inputs").map(from).collect::<Checked<_>>()?);
             reads += usize::from(is_read(step));
         }
         let mut graph = Self { inputs, sides, ..Self::default() };
@@ -66,7 +67,7 @@ impl Graph {
         self.inputs[place].iter().chain(&self.sides[place]).copied()
     }
 
-    fn sort(&mut self, steps: &[Node]) -> Checked<()> {
+    fn sort(&mut self, steps: &[Field]) -> Checked<()> {
         let places = 0..steps.len();
         if places.clone().all(|place| self.before(place).all(|earlier| earlier < place)) {
             (self.order, self.ranks) = (places.clone().collect(), places.collect());
@@ -94,15 +95,15 @@ impl Graph {
     }
 
     /// Each step that is still waiting reads another that is, so a long enough walk back ends inside a cycle.
-    fn cycle(&self, stuck: usize, waiting: &[usize], steps: &[Node]) -> Problem {
+    fn cycle(&self, stuck: usize, waiting: &[usize], steps: &[Field]) -> Problem {
         let walk =
             |from| std::iter::successors(Some(from), |&place| self.before(place).find(|&input| waiting[input] > 0));
         let start = walk(stuck).nth(steps.len()).unwrap_or(stuck);
         let mut members: Vec<_> =
             [start].into_iter().chain(walk(start).skip(1).take_while(|&place| place != start)).collect();
         members.sort_unstable();
-        let first = &steps[members[0]];
-        let names = members.iter().map(|&place| format!("`{}`", steps[place].table("name").as_text())).collect();
+        let first = steps[members[0]];
+        let names = members.iter().map(|&place| format!("`{}`", steps[place].child("name").as_text())).collect();
         let node = first.get("input").or(first.get("side_inputs")).unwrap_or(first);
         node.problem(format!("the inputs of {} form a cycle", listed(names)))
             .help("no step may read its own output, however indirectly")
@@ -120,7 +121,7 @@ impl Graph {
         }
     }
 
-    fn mark_unbounded(&mut self, steps: &[Node]) {
+    fn mark_unbounded(&mut self, steps: &[Field]) {
         self.unbounded = steps.iter().map(|step| step.get("rate").is_some()).collect();
         for &place in &self.order {
             self.unbounded[place] |= self.inputs[place].iter().any(|&input| self.unbounded[input]);
@@ -128,21 +129,21 @@ impl Graph {
     }
 }
 
-fn is_read(step: &Node) -> bool {
-    step.text("kind") == Some("read")
+fn is_read(step: Field) -> bool {
+    step.value::<StepKind>("kind") == StepKind::Read
 }
 
-fn step_above(steps: &[Node], place: usize, reads_above: usize) -> Checked<usize> {
-    let name = steps[place].table("name");
+fn step_above(steps: &[Field], place: usize, reads_above: usize) -> Checked<usize> {
+    let name = steps[place].child("name");
     match place.checked_sub(1) {
         None => {
             let problem = name.problem(format!("step `{}` is the first, so it has no input", name.as_text()));
             Err(problem.help("make it a source with `kind = \"read\"`, or name its `input`"))
         }
-        Some(above) if reads_above > 1 && is_read(&steps[above]) => {
+        Some(above) if reads_above > 1 && is_read(steps[above]) => {
             let problem =
                 name.problem(format!("step `{}` is below a second read, so it needs an `input`", name.as_text()));
-            Err(problem.help(format!("say which it reads, as in `input = {}`", steps[above].table("name").to_value())))
+            Err(problem.help(format!("say which it reads, as in `input = {}`", steps[above].child("name").to_value())))
         }
         Some(above) => Ok(above),
     }

@@ -2,29 +2,28 @@
 
 use dfsim_core::{Kind, Late, Seconds, Step, Stream, Trigger, Triggering};
 
-use super::Notes;
-use super::step::needs;
 use crate::error::Checked;
-use crate::node::Node;
+use crate::field::Field;
+use crate::notes::Notes;
 
-pub(super) fn triggering(step: &Node) -> Checked<Triggering> {
+pub(super) fn triggering(step: Field) -> Checked<Triggering> {
     if step.get("window").is_none() {
-        needs(step, &["allowed_lateness"], "window")?;
+        step.refuse_without(&["allowed_lateness"], "window")?;
     }
     Ok(Triggering {
         early: step.get("trigger").map(trigger).transpose()?,
-        accumulating: step.switch("accumulating") == Some(true),
-        allowed_lateness: step.time("allowed_lateness").unwrap_or_default(),
+        accumulating: step.value("accumulating"),
+        allowed_lateness: step.value("allowed_lateness"),
     })
 }
 
-fn trigger(node: &Node) -> Checked<Trigger> {
-    node.time("every").map(Trigger::Every).or(node.number("count").map(Trigger::Count)).ok_or_else(|| {
+fn trigger(node: Field) -> Checked<Trigger> {
+    node.stated("every").map(Trigger::Every).or(node.stated("count").map(Trigger::Count)).ok_or_else(|| {
         node.problem("the trigger does not say when it fires").help("write { every = \"10 s\" } or { count = 1000 }")
     })
 }
 
-pub(super) fn late(node: &Node) -> Checked<Late> {
+pub(super) fn late(node: Field) -> Checked<Late> {
     Ok(Late { share: node.need("share", "0.01")?.as_number(), by: Seconds(node.need("by", "\"5 min\"")?.as_number()) })
 }
 

@@ -1,23 +1,24 @@
 //! A `read` step: files, or traffic.
 
-use dfsim_core::{Files, Kind, Seconds, Source, Stream, Traffic};
+use dfsim_core::{FileFormat, Files, Kind, Seconds, Source, Stream, Traffic};
 
 use super::panes;
 use crate::error::Checked;
-use crate::format::{MAX_ELEMENTS, MAX_RATE};
+use crate::field::Field;
+use crate::limits::{MAX_ELEMENTS, MAX_RATE};
 use crate::node::Node;
 use crate::source;
 
 const BOUNDED: &[&str] = &["files", "format", "initial_splits", "span", "splittable", "reports_progress"];
 const UNBOUNDED: &[&str] = &["partitions", "backlog", "late"];
 
-/// `scale` is `job.scale`, where it applies to this read.
-pub(super) fn kind(node: &Node, scale: Option<&Node>, streaming: bool, files: &source::Source) -> Checked<Kind> {
+/// `job` is the `[job]` table, where its `scale` applies to this read.
+pub(super) fn kind(node: Field, job: Option<Field>, streaming: bool, files: &source::Source) -> Checked<Kind> {
     let rate = node.get("rate");
     if rate.or(node.get("elements")).or(node.get("bytes")).is_none() {
         let example = if streaming { "`rate = \"5000/s\"`" } else { "`elements = 1e6` or `bytes = \"1 TB\"`" };
         return Err(node
-            .table("name")
+            .child("name")
             .problem("the read does not say how much it reads")
             .help(format!("add {example}")));
     }
@@ -26,62 +27,66 @@ pub(super) fn kind(node: &Node, scale: Option<&Node>, streaming: bool, files: &s
         return Err(value.key_problem(format!("`{key}` does not apply to a read {this} a `rate`")).help("take it out"));
     }
     let size = node.need("element_size", "\"1 KB\"")?;
-    let factor = scale.map_or(1.0, Node::as_number);
+    let (factor, scale) = job.map_or((1.0, None), |job| (job.value("scale"), job.get("scale")));
     let within = |amount: f64, limit: f64, what: &str| match amount * factor {
         scaled if scaled <= limit => Ok(scaled),
         scaled => Err(scale.unwrap_or(node).problem(format!("{scaled:.1e} {what} are past the limit of {limit:e}"))),
     };
     if let Some(rate) = rate {
         let traffic = traffic(rate, files, &|rate| within(rate, MAX_RATE, "elements a second"))?;
-        let backlog = within(node.number("backlog").unwrap_or(0.0), MAX_ELEMENTS, "elements")?.round();
+        let backlog = within(node.value("backlog"), MAX_ELEMENTS, "elements")?.round();
         let late = node.get("late").map(panes::late).transpose()?.filter(|late| late.share > 0.0);
         return Ok(Kind::Stream(Stream { traffic, partitions: node.nonzero("partitions"), backlog, late }));
     }
-    let stated = match node.number("bytes") {
+    let stated = match node.stated::<f64>("bytes") {
         Some(_) if size.as_number() == 0.0 => {
             return Err(size.problem("with `bytes`, `element_size` must be above zero"));
         }
         Some(bytes) => bytes / size.as_number(),
-        None => node.table("elements").as_number(),
+        None => node.child("elements").as_number(),
     };
     let elements = within(stated, MAX_ELEMENTS, "elements")?;
     bounded(node, if elements > 0.0 { elements.round().max(1.0) } else { 0.0 }).map(Kind::Read)
 }
 
-fn bounded(node: &Node, elements: f64) -> Checked<Source> {
-    let mut source = Source::new(elements, 1);
-    match node.get("files") {
-        Some(sizes) if sizes.is_list() => {
-            if sizes.items().iter().all(|size| size.as_number() == 0.0) {
-                return Err(sizes
-                    .problem("`files` lists no size above zero")
-                    .help("write relative sizes, as in [5, 1, 1]"));
-            }
-            source.files = Files::Sized(sizes.items().iter().map(Node::as_number).collect());
+fn bounded(node: Field, elements: f64) -> Checked<Source> {
+    let files = node.child("files");
+    let files = if files.is_list() {
+        if files.items().iter().all(|size| size.as_number() == 0.0) {
+            return Err(files
+                .problem("`files` lists no size above zero")
+                .help("write relative sizes, as in [5, 1, 1]"));
         }
-        Some(count) => source.files = Files::Equal(count.as_number() as u64),
-        None => {}
-    }
-    source.compressed = matches!(node.text("format"), Some("gzip" | "bzip2" | "zstd"));
-    source.splittable = node.switch("splittable").unwrap_or(!source.compressed);
-    if source.compressed && source.splittable {
-        let problem = node.table("splittable").problem("a file that is compressed as a whole cannot be split");
+        Files::Sized(files.items().iter().map(Node::as_number).collect())
+    } else {
+        Files::Equal(files.as_number() as u64)
+    };
+    let compressed = node.value::<FileFormat>("format") == FileFormat::CompressedText;
+    let splittable = node.stated("splittable").unwrap_or(!compressed);
+    if compressed && splittable {
+        let problem = node.child("splittable").problem("a file that is compressed as a whole cannot be split");
         return Err(problem.help("for compression inside Avro or Parquet, write `format = \"snappy\"`"));
     }
-    source.reports_progress = node.switch("reports_progress").unwrap_or(true);
-    source.initial_splits = node.number("initial_splits").map(|splits| splits as u64);
-    source.span = node.time("span").unwrap_or(source.span);
-    Ok(source)
+    Ok(Source {
+        elements,
+        files,
+        compressed,
+        splittable,
+        reports_progress: node.value("reports_progress"),
+        initial_splits: node.stated("initial_splits").map(|splits: f64| splits as u64),
+        span: node.value("span"),
+    })
 }
 
-fn traffic(node: &Node, files: &source::Source, scaled: &dyn Fn(f64) -> Checked<f64>) -> Checked<Traffic> {
+fn traffic(node: Field, files: &source::Source, scaled: &dyn Fn(f64) -> Checked<f64>) -> Checked<Traffic> {
     if node.is_list() {
         return steps(node, scaled).map(Traffic::Steps);
     }
     if node.get("csv").or(node.get("column")).or(node.get("per")).is_some() {
         let file = node.need("csv", "\"traffic.csv\"")?;
-        let profile = files.traffic(file.as_text(), node.text("column")).map_err(|problem| problem.at(&file.origin))?;
-        let per = node.number("per").unwrap_or(1.0);
+        let profile =
+            files.traffic(file.as_text(), node.stated::<&str>("column")).map_err(|problem| problem.at(&file.origin))?;
+        let per: f64 = node.value("per");
         return profile
             .iter()
             .map(|&(at, rate)| Ok((at, scaled(rate / per)?)))
@@ -97,18 +102,14 @@ fn traffic(node: &Node, files: &source::Source, scaled: &dyn Fn(f64) -> Checked<
         let problem = peak.problem("a wave's `peak` lies between its `mean` and twice its `mean`");
         return Err(problem.help("for sharper peaks, list the rates: [{ at = \"0 s\", rate = \"1000/s\" }, ...]"));
     }
-    Ok(Traffic::Wave {
-        mean: scaled(mean)?,
-        peak: scaled(peak.as_number())?,
-        period: node.time("period").unwrap_or(Seconds::DAY),
-    })
+    Ok(Traffic::Wave { mean: scaled(mean)?, peak: scaled(peak.as_number())?, period: node.value("period") })
 }
 
-fn steps(list: &Node, scaled: &dyn Fn(f64) -> Checked<f64>) -> Checked<Vec<(Seconds, f64)>> {
-    let step = |node: &Node| {
+fn steps(list: Field, scaled: &dyn Fn(f64) -> Checked<f64>) -> Checked<Vec<(Seconds, f64)>> {
+    let step = |node: Field| {
         Ok((Seconds(node.need("at", "\"0 s\"")?.as_number()), scaled(node.need("rate", "\"1000/s\"")?.as_number())?))
     };
-    let mut steps = list.items().iter().map(step).collect::<Checked<Vec<_>>>()?;
+    let mut steps = list.each().map(step).collect::<Checked<Vec<_>>>()?;
     steps.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
     match steps.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         Some(pair) => Err(list.problem(format!("`rate` has two entries at {}", pair[0].0)).help("keep one")),

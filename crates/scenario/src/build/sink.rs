@@ -1,36 +1,24 @@
 //! What a write step goes to.
 
-use dfsim_core::{BigQueryMethod, FileFormat, Sdk, Sink};
+use dfsim_core::{BigQueryMethod, Sdk, Seconds, Sink};
 
-use super::Notes;
-use super::step::needs;
 use crate::error::Checked;
-use crate::node::Node;
+use crate::field::Field;
+use crate::notes::Notes;
+use crate::words::Word;
 
-pub(crate) const SINKS: [(&str, BigQueryMethod); 4] = [
-    ("bigquery_storage_write", BigQueryMethod::StorageWrite),
-    ("bigquery_storage_write_at_least_once", BigQueryMethod::StorageWriteAtLeastOnce),
-    ("bigquery_streaming_inserts", BigQueryMethod::StreamingInserts),
-    ("bigquery_file_loads", BigQueryMethod::FileLoads),
-];
-
-pub(super) fn sink(node: &Node, sdk: Sdk, streaming: bool, notes: &mut Notes) -> Checked<Sink> {
-    let Some(&(name, method)) = SINKS.iter().find(|(name, _)| node.text("sink") == Some(name)) else {
-        needs(node, &["sharded", "max_buffering"], "sink")?;
-        return Ok(match node.text("format") {
-            None => Sink::Plain,
-            Some("text") => Sink::Files(FileFormat::Text),
-            Some("avro" | "snappy") => Sink::Files(FileFormat::Avro),
-            Some("parquet") => Sink::Files(FileFormat::Parquet),
-            Some(_) => Sink::Files(FileFormat::CompressedText),
-        });
+pub(super) fn sink(node: Field, sdk: Sdk, streaming: bool, notes: &mut Notes) -> Checked<Sink> {
+    let Some(method) = node.stated::<BigQueryMethod>("sink") else {
+        node.refuse_without(&["sharded", "max_buffering"], "sink")?;
+        return Ok(node.stated("format").map_or(Sink::Plain, Sink::Files));
     };
+    let name = method.word();
     if let Some(format) = node.get("format") {
         return Err(format
             .key_problem(format!("`format` is for files, and this step's `sink` is {name}"))
             .help("take one of them out"));
     }
-    let (sharded, max_buffering) = (node.switch("sharded") == Some(true), node.time("max_buffering"));
+    let (sharded, max_buffering) = (node.value("sharded"), node.stated::<Seconds>("max_buffering"));
     let shuffles = match method {
         BigQueryMethod::StreamingInserts => true,
         BigQueryMethod::StorageWriteAtLeastOnce => false,
@@ -43,7 +31,7 @@ pub(super) fn sink(node: &Node, sdk: Sdk, streaming: bool, notes: &mut Notes) ->
         ("sharded", sharded && !shuffles),
         ("max_buffering", max_buffering.is_some() && !buffers),
     ];
-    let step = node.table("name").as_text();
+    let step = node.child("name").as_text();
     for (key, _) in ignored.into_iter().filter(|(_, is_ignored)| *is_ignored) {
         let why =
             if shuffles && key == "shards" { "beside `sharded`".into() } else { format!("for this job's {name}") };
@@ -57,8 +45,8 @@ pub(super) fn sink(node: &Node, sdk: Sdk, streaming: bool, notes: &mut Notes) ->
     Ok(Sink::BigQuery { method, sharded, max_buffering })
 }
 
-pub(super) fn check_at_least_once(step: &Node) -> Checked<()> {
-    match step.get("sink").filter(|_| step.text("sink") == Some("bigquery_file_loads")) {
+pub(super) fn check_at_least_once(step: Field) -> Checked<()> {
+    match step.get("sink").filter(|sink| sink.read::<BigQueryMethod>() == BigQueryMethod::FileLoads) {
         Some(sink) => Err(sink
             .problem("Dataflow refuses BigQuery's file loads in at-least-once mode")
             .help("use \"bigquery_storage_write_at_least_once\"")),

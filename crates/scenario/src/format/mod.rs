@@ -1,33 +1,30 @@
-//! Every key of the scenario file, written once. Checks, paths and the JSON Schema all follow from it.
+//! Every key of the scenario file, written once with its default. Checks, paths, the reader and the JSON Schema all follow from it.
 
 mod step;
 
 use std::sync::LazyLock;
 
-use dfsim_core::{Model, Quantity, Sdk, Seconds};
+use dfsim_core::{Model, Quantity, Sdk};
 
 use crate::error::{Checked, Problem};
+use crate::limits::{MAX_RATE, MAX_TIME, MAX_WORKERS};
 use crate::node::Node;
-use crate::shape::{Key, Shape, Table};
-use crate::units::Scale;
-use crate::{Unit, build, options};
+use crate::pipeline_option::PipelineOption::{MaxNumWorkers, MinNumWorkers, UtilizationHint};
+use crate::presets::PRESETS;
+use crate::shape::*;
+use crate::units::Unit;
+use crate::words::{JobMode, ModelPreset, Template, Word};
+use crate::{catalogue, prices};
 
 const VERSION: f64 = 1.0;
-pub(crate) const MAX_STEPS: usize = 10_000;
-pub(crate) const MAX_WORKERS: f64 = 100_000.0;
-pub(crate) const MAX_THREADS: f64 = 10_000.0;
-pub(crate) const MAX_ELEMENTS: f64 = 1e18;
-pub(crate) const MAX_SLOW_ELEMENTS: f64 = 1e6;
-pub(crate) const MAX_RATE: f64 = 1e12;
-pub(crate) const MAX_TIME: Seconds = Seconds(400.0 * Seconds::DAY.0);
 
 pub(crate) static FORMAT: LazyLock<Shape> = LazyLock::new(|| {
     section(vec![
-        key("version", count(1.0, VERSION), "The version of the file format; 1 when absent"),
+        key("version", count(1.0, VERSION), "The version of the file format").or(1),
         key("name", Shape::Text, "A title for reports"),
         key("guessed", list(Shape::Text), "Paths whose values are guesses; every answer says so"),
         key("job", job(), "What kind of job this is"),
-        key("options", options::shape(), "Dataflow's own pipeline options, under their Python, Go or Java names"),
+        key("options", catalogue::shape(), "Dataflow's own pipeline options, under their Python, Go or Java names"),
         key("step", list(step::shape()), "The pipeline's steps"),
         key("service", named(service()), "Outside systems that steps call, by name"),
         key("fault", list(fault()), "Things that go wrong during the run"),
@@ -46,40 +43,42 @@ pub(crate) static FORMAT: LazyLock<Shape> = LazyLock::new(|| {
 
 fn job() -> Shape {
     section(vec![
-        key("mode", choice(&["batch", "streaming"]), "When absent, streaming if a read has a `rate`"),
-        key("sdk", sdk(), "The Beam SDK that the pipeline is written in"),
+        key("mode", choice::<JobMode>(), "When absent, streaming if a read has a `rate`"),
+        key("sdk", choice::<Sdk>(), "The Beam SDK that the pipeline is written in"),
         key("sdk_version", Shape::Text, "Such as \"2.60\"; the newest when absent"),
         key("measured_on", Shape::Text, "The machine family or type on which the CPU costs were measured"),
-        key("measured_speed", number(1e-3, 1e3), "The measuring computer's speed over `measured_on`'s; 1 when absent"),
-        key("seed", count(0.0, i64::MAX as f64), "Chooses the random draws; 0 when absent"),
-        key("scale", number(1e-9, 1e12), "Multiplies every source that is not just a side input"),
+        key("measured_speed", number(1e-3, 1e3), "The measuring computer's speed over `measured_on`'s").or(1),
+        key("seed", count(0.0, i64::MAX as f64), "Chooses the random draws").or(0),
+        key("scale", number(1e-9, 1e12), "Multiplies every source that is not just a side input").or(1),
         key(
             "duration",
             time_from(1.0),
             "Streaming: how long to simulate; when absent, 1 h or enough for the traffic, faults and updates",
         ),
-        key(
-            "template",
-            choice(&["none", "classic", "flex"]),
-            "How it is launched; a Flex Template's launcher adds to start-up",
-        ),
+        key("template", choice::<Template>(), "How it is launched; a Flex Template's launcher adds to start-up")
+            .or(Template::None.word()),
         key("runs_per_day", number(0.0, 1e6), "Batch: for the monthly cost"),
     ])
 }
 
 fn service() -> Shape {
+    // The defaults are those of Python's `with_exponential_backoff`.
     let backoff = vec![
-        key("initial", time_from(1e-3), "The first delay; 5 s when absent"),
-        key("factor", number(1.0, 100.0), "Each delay over the one before; 2 when absent"),
-        key("max", time_from(1e-3), "The longest delay; 1 h when absent"),
-        key("retries", count(0.0, 1e9), "Retries before the bundle fails; 7 when absent"),
+        key("initial", time_from(1e-3), "The first delay").or("5 s"),
+        key("factor", number(1.0, 100.0), "Each delay over the one before").or(2),
+        key("max", time_from(1e-3), "The longest delay").or("1 h"),
+        key("retries", count(0.0, 1e9), "Retries before the bundle fails").or(7),
     ];
     let limit = |unit| scaled(unit, 1e-6, f64::INFINITY);
     section(vec![
-        key("preset", Shape::Choice(build::preset_names()), "The published quotas of a Google Cloud service"),
-        key("nodes", count(1.0, 1e6), "With a Bigtable preset: the cluster's nodes; 1 when absent"),
+        key(
+            "preset",
+            Shape::Choice(PRESETS.keys().map(String::as_str).collect()),
+            "The published quotas of a Google Cloud service",
+        ),
+        key("nodes", count(1.0, 1e6), "With a Bigtable preset: the cluster's nodes").or(1),
         key("latency", step::cost(), "Time per call"),
-        key("latency_per_element", time(), "More time for each element in a call"),
+        key("latency_per_element", time(), "More time for each element in a call").or("0 s"),
         key(
             "rate_limit",
             Shape::Either(vec![limit(Unit::Rate), limit(Unit::Speed)]),
@@ -101,7 +100,7 @@ fn fault() -> Shape {
         key("at", time(), "Since submission; in streaming, since the traffic began"),
         key("workers", count(1.0, MAX_WORKERS), "Workers that are lost"),
         key("service", Shape::Text, "The service that goes down"),
-        key("job", choice(&["down"]), "The job itself goes down, and processes nothing"),
+        key("job", Shape::Choice(vec!["down"]), "The job itself goes down, and processes nothing"),
         key("for", time(), "How long the service or the job stays down"),
     ];
     Shape::Table(Table { keys, forms: &[&["workers"], &["service", "for"], &["job", "for"]], ..Table::default() })
@@ -110,14 +109,10 @@ fn fault() -> Shape {
 fn update() -> Shape {
     table(vec![
         key("at", time(), "Since the traffic began"),
-        key("min_num_workers", count(1.0, MAX_WORKERS), "The autoscaler's floor from then on"),
-        key("max_num_workers", count(1.0, MAX_WORKERS), "The autoscaler's ceiling from then on"),
-        key("worker_utilization_hint", utilization_hint(), "The autoscaler's target CPU from then on"),
+        key(MinNumWorkers.name(), count(1.0, MAX_WORKERS), "The autoscaler's floor from then on"),
+        key(MaxNumWorkers.name(), count(1.0, MAX_WORKERS), "The autoscaler's ceiling from then on"),
+        key(UtilizationHint.name(), UtilizationHint.key().shape, "The autoscaler's target CPU from then on"),
     ])
-}
-
-pub(crate) fn utilization_hint() -> Shape {
-    number(0.1, 0.9)
 }
 
 fn model() -> Shape {
@@ -133,22 +128,24 @@ fn model() -> Shape {
         };
         key(constant.name, shape, constant.meaning)
     });
-    let preset = key("preset", choice(&["default", "ideal"]), "`ideal` leaves only the costs that the scenario states");
+    let preset = key("preset", choice::<ModelPreset>(), "`ideal` leaves only the costs that the scenario states")
+        .or(ModelPreset::Default.word());
     section([preset].into_iter().chain(constants).collect())
 }
 
 fn prices() -> Shape {
     let usd = || number(0.0, 1e6);
+    let terms = ["none"].into_iter().chain(prices::LIST.commitment.keys().map(String::as_str));
     section(vec![
         key("vcpu_hour", usd(), "A vCPU for an hour"),
         key("memory_gb_hour", usd(), "A GiB of memory for an hour"),
         key("disk_gb_hour", usd(), "A GiB of disk for an hour"),
-        key("shuffle_gb", usd(), "A GiB through Dataflow Shuffle"),
-        key("shuffle_tiers", Shape::Switch, "Whether a job's first 5 TiB of shuffle cost less; true when absent"),
-        key("streaming_engine_gb", usd(), "A GiB through Streaming Engine"),
+        key("shuffle_gb", usd(), "A GiB through Dataflow Shuffle").or(prices::LIST.shuffle_gb),
+        key("shuffle_tiers", Shape::Switch, "Whether a job's first 5 TiB of shuffle cost less").or(true),
+        key("streaming_engine_gb", usd(), "A GiB through Streaming Engine").or(prices::LIST.streaming_engine_gb),
         key("compute_unit", usd(), "A Data Compute Unit of Dataflow Prime"),
-        key("commitment", choice(&["none", "1 year", "3 years"]), "Streaming: a committed use discount"),
-        key("discount", share(), "The share taken off the whole bill"),
+        key("commitment", Shape::Choice(terms.collect()), "Streaming: a committed use discount").or("none"),
+        key("discount", share(), "The share taken off the whole bill").or(0),
     ])
 }
 
@@ -164,8 +161,13 @@ fn target() -> Shape {
         ),
         key("max_recovery", time_from(1.0), "Streaming: the longest that it may take to catch up after a fault"),
         key("max_vcpus", count(1.0, 1e9), "The project's quota"),
-        key("memory_headroom", number(0.0, 0.99), "The share of memory kept free; 0.1 when absent"),
-        key("confidence", share(), "With [uncertain]: the share of draws that must meet it; 0.95 when absent"),
+        key("memory_headroom", number(0.0, 0.99), "The share of memory kept free").or(0.1),
+        key(
+            "confidence",
+            share(),
+            "The share of the draws that must meet the target; 0 judges only the scenario's own figures",
+        )
+        .or(0.95),
     ])
 }
 
@@ -248,56 +250,4 @@ pub(crate) fn unknown_path(word: &str) -> Problem {
         Some((.., start)) => problem.help(format!("write `{start}.{word}`")),
         None => problem.or_help("a path is an option's name, or starts with a table: `job.scale`, `step.NAME.cpu`"),
     }
-}
-
-pub(crate) fn key(name: &'static str, shape: Shape, meaning: &'static str) -> Key {
-    Key { name, shape, meaning, kinds: &[] }
-}
-
-fn scaled(unit: Unit, least: f64, most: f64) -> Shape {
-    Shape::Number(Scale { unit, range: (least, most) })
-}
-
-pub(crate) fn count(least: f64, most: f64) -> Shape {
-    scaled(Unit::Count, least, most)
-}
-
-pub(crate) fn number(least: f64, most: f64) -> Shape {
-    scaled(Unit::Number, least, most)
-}
-
-pub(crate) fn choice(words: &[&'static str]) -> Shape {
-    Shape::Choice(words.to_vec())
-}
-
-fn share() -> Shape {
-    number(0.0, 1.0)
-}
-
-fn time() -> Shape {
-    time_from(0.0)
-}
-
-fn time_from(least_seconds: f64) -> Shape {
-    scaled(Unit::Time, least_seconds, MAX_TIME.0)
-}
-
-fn sdk() -> Shape {
-    choice(&["python", "java", "go"])
-}
-
-fn list(item: Shape) -> Shape {
-    Shape::List(Box::new(item))
-}
-
-fn named(each: Shape) -> Shape {
-    Shape::Named(Box::new(each))
-}
-
-fn table(keys: Vec<Key>) -> Shape {
-    Shape::Table(Table { keys, ..Table::default() })
-}
-
-fn section(keys: Vec<Key>) -> Shape {
-    Shape::Table(Table { keys, section: true, ..Table::default() })
 }

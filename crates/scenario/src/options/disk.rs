@@ -6,15 +6,16 @@ use dfsim_core::{Bytes, BytesPerSecond, Disk, Seconds};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::launch::{Launch, entry_value};
 use super::runner::Runner;
-use super::{Launch, entry_value};
-use crate::build::Notes;
 use crate::error::{Checked, Problem};
-use crate::machines::at_size;
-use crate::{MachineType, Unit};
+use crate::limits::MAX_DISK_GB;
+use crate::machines::{MachineType, at_size};
+use crate::notes::Notes;
+use crate::pipeline_option::PipelineOption::{DiskSizeGb, DiskThroughputMibps, WorkerDiskType};
+use crate::units::Unit;
 
 const ADVISED_GB: u32 = 30;
-pub(super) const MAX_GB: f64 = 65_536.0;
 /// Assumed to be the same without Streaming Engine as is documented with it.
 const STREAMING_BOOT_GB: u32 = 30;
 
@@ -39,11 +40,18 @@ pub(crate) struct DiskType {
     pub(crate) price_assumed: bool,
 }
 
+impl DiskType {
+    /// What a Hyperdisk is provisioned with, where no option says.
+    pub(crate) fn provisioned_mibps(&self) -> Option<f64> {
+        self.hyperdisk.then_some(self.base)
+    }
+}
+
 static DISKS: LazyLock<Disks> =
     LazyLock::new(|| toml::from_str(include_str!("../../data/disks.toml")).expect("the disk table is valid"));
 
 /// `pd-ssd`, from that or from `compute.googleapis.com/projects/P/zones/Z/diskTypes/pd-ssd`.
-pub(super) fn type_name(written: &str) -> String {
+pub(crate) fn type_name(written: &str) -> String {
     written.rsplit('/').next().unwrap_or_default().trim().to_lowercase()
 }
 
@@ -56,7 +64,7 @@ impl Launch<'_> {
         notes: &mut Notes,
     ) -> Checked<(Disk, &'static DiskType)> {
         let kind = self.disk_type(runner, machine, notes)?;
-        let stated = self.given.nonzero("disk_size_gb");
+        let stated = self.given.nonzero(DiskSizeGb);
         if let Some(gb) = stated.filter(|&gb| gb < ADVISED_GB) {
             notes.warn(format!("`disk_size_gb` is {gb}; Dataflow advises at least 30 GB, for the image and logs"));
         }
@@ -67,8 +75,8 @@ impl Launch<'_> {
             (true, false) => 400,
         }));
         let mut mibps = (kind.base + kind.per_gib * gb).min(kind.most);
-        if let Some(provisioned) = self.given.get("disk_provisioned_throughput_mibps").filter(|n| n.as_number() > 0.0) {
-            self.needs_sdk(74, "provisioned disk throughput", provisioned)?;
+        if let Some(provisioned) = self.given.get(DiskThroughputMibps).filter(|n| n.as_number() > 0.0) {
+            self.needs_sdk(74, "provisioned disk throughput", &provisioned)?;
             if !kind.hyperdisk {
                 let problem = provisioned.problem("only a Hyperdisk has provisioned throughput");
                 return Err(problem.help("take it out, or choose hyperdisk-balanced on a machine that takes it"));
@@ -85,8 +93,8 @@ impl Launch<'_> {
     /// Only a job that holds streaming disks has boot disks beside them.
     fn boot_disk_gb(&self, holds_disks: bool, notes: &mut Notes) -> Checked<f64> {
         const NAME: &str = "streaming_boot_disk_size_gb";
-        match (self.features().find(&[NAME]), holds_disks) {
-            (Some(entry), true) => entry_value(entry, Unit::Count, MAX_GB),
+        match (self.features.find(&[NAME]), holds_disks) {
+            (Some(entry), true) => entry_value(entry, Unit::Count, MAX_DISK_GB),
             (None, true) => Ok(STREAMING_BOOT_GB.into()),
             (Some(_), false) => {
                 notes.warn(format!("`{NAME}` changes nothing: here `disk_size_gb` sizes the boot disk"));
@@ -97,7 +105,7 @@ impl Launch<'_> {
     }
 
     fn disk_type(&self, runner: Runner, machine: &MachineType, notes: &mut Notes) -> Checked<&'static DiskType> {
-        let Some(written) = self.given.get("worker_disk_type") else {
+        let Some(written) = self.given.get(WorkerDiskType) else {
             return Ok(&DISKS.r#type[if machine.persistent_disk { "pd-standard" } else { "hyperdisk-balanced" }]);
         };
         let name = type_name(written.as_text());

@@ -2,12 +2,16 @@
 
 use dfsim_core::{Autoscaling, Sdk, Seconds};
 
-use super::Launch;
-use super::features::split;
+use super::launch::Launch;
 use super::runner::Runner;
-use crate::build::Notes;
 use crate::error::{Checked, Problem};
+use crate::features::split;
 use crate::node::Node;
+use crate::notes::Notes;
+use crate::pipeline_option::PipelineOption::{
+    self, AutoscalingAlgorithm, MaxNumWorkers, MinNumWorkers, NumWorkers, UtilizationHint,
+};
+use crate::words::Algorithm;
 
 // Documented, but for the size of a fixed pool with no `num_workers`.
 const DEFAULT_FIXED_POOL: u32 = 3;
@@ -27,21 +31,22 @@ pub(super) struct Pool {
 
 impl Launch<'_> {
     pub(super) fn pool(&self, runner: Runner, notes: &mut Notes) -> Checked<Pool> {
-        let (start, max) = (self.workers("num_workers")?, self.workers("max_num_workers")?);
+        let (start, max) = (self.workers(NumWorkers)?, self.workers(MaxNumWorkers)?);
         let holds_disks = self.streaming && !runner.service_shuffle;
-        let autoscales = self.given.text("autoscaling_algorithm").map_or(!holds_disks, |algorithm| algorithm != "NONE");
+        let autoscales = self
+            .given
+            .stated(AutoscalingAlgorithm)
+            .map_or(!holds_disks, |algorithm: Algorithm| algorithm != Algorithm::None);
         // Only Python checks this on a fixed pool, where the ceiling means nothing.
         if let Some((start, max)) = start.zip(max).filter(|_| autoscales || holds_disks || self.sdk == Sdk::Python)
             && start > max
         {
-            let problem = self
-                .given
-                .table("num_workers")
-                .problem(format!("num_workers ({start}) is above max_num_workers ({max})"));
+            let problem =
+                self.given.child(NumWorkers).problem(format!("num_workers ({start}) is above max_num_workers ({max})"));
             return Err(problem.help("lower the one or raise the other"));
         }
-        let floor = self.features().setting("min_num_workers")?.filter(|floor| floor.as_number() > 0.0);
-        let hint = self.features().setting("worker_utilization_hint")?;
+        let floor = self.features.setting(MinNumWorkers)?.filter(|floor| floor.as_number() > 0.0);
+        let hint = self.features.setting(UtilizationHint)?;
         if hint.is_some() && !(self.streaming && autoscales) {
             notes.warn("`worker_utilization_hint` changes nothing: it is for streaming jobs that autoscale");
         }
@@ -53,13 +58,13 @@ impl Launch<'_> {
             }
             let workers = start.unwrap_or_else(|| {
                 let workers = DEFAULT_FIXED_POOL.min(max.unwrap_or(u32::MAX));
-                notes.assume("num_workers", workers, "The size that Dataflow gives a fixed pool");
+                notes.assume(NumWorkers, workers, "The size that Dataflow gives a fixed pool");
                 workers
             });
             Pool { workers, autoscaling: None, disks: holds_disks.then_some(max.unwrap_or(workers)) }
         };
         if let Some(autoscaling) = pool.autoscaling.as_mut().filter(|_| self.streaming) {
-            autoscaling.target_cpu = hint.map_or(autoscaling.target_cpu, |hint| hint.as_number());
+            autoscaling.target_cpu = hint.map_or(self.given.value(UtilizationHint), |hint| hint.as_number());
             let tier = self.latency_tier()?.filter(|_| runner.service_shuffle);
             autoscaling.backlog_threshold = tier.unwrap_or(autoscaling.backlog_threshold);
         }
@@ -69,7 +74,7 @@ impl Launch<'_> {
     }
 
     /// Python refuses 0, which Java and Go read as not set.
-    fn workers(&self, name: &str) -> Checked<Option<u32>> {
+    fn workers(&self, name: PipelineOption) -> Checked<Option<u32>> {
         match self.given.get(name) {
             Some(zero) if zero.as_number() == 0.0 && self.sdk == Sdk::Python => {
                 Err(zero.problem(format!("Python refuses a `{name}` of 0")).help("write 1 or more, or leave it out"))
@@ -86,7 +91,7 @@ impl Launch<'_> {
         holds_disks: bool,
     ) -> Checked<Pool> {
         if holds_disks && max.is_none() {
-            let algorithm = self.given.table("autoscaling_algorithm");
+            let algorithm = self.given.child(AutoscalingAlgorithm);
             let problem = algorithm.problem("autoscaling without Streaming Engine needs `max_num_workers`");
             return Err(problem.help("add it, or set `enable_streaming_engine = true`"));
         }
@@ -103,7 +108,7 @@ impl Launch<'_> {
     }
 
     fn latency_tier(&self) -> Checked<Option<Seconds>> {
-        let Some(entry) = self.features().find(&["enable_latency_tier_lightweight_update"]) else { return Ok(None) };
+        let Some(entry) = self.features.find(&["enable_latency_tier_lightweight_update"]) else { return Ok(None) };
         let tier = split(entry).1;
         match LATENCY_TIERS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(tier)) {
             Some((_, threshold)) => Ok(Some(Seconds(threshold))),
@@ -114,7 +119,7 @@ impl Launch<'_> {
     fn check_disks(&self, pool: &Pool) -> Checked<()> {
         let Some(disks) = pool.disks else { return Ok(()) };
         let least = disks.div_ceil(DISKS_PER_WORKER);
-        let fault = match self.given.nonzero("num_workers").unwrap_or(pool.workers) {
+        let fault = match self.given.nonzero(NumWorkers).unwrap_or(pool.workers) {
             _ if disks > MAX_STREAMING_DISKS => format!("a job has at most 1,000 workers, not {disks}"),
             workers if workers < least => {
                 format!(
@@ -123,7 +128,7 @@ impl Launch<'_> {
             }
             _ => return Ok(()),
         };
-        let node = self.given.get("max_num_workers").unwrap_or(self.given.table("num_workers"));
+        let node = self.given.get(MaxNumWorkers).unwrap_or(self.given.child(NumWorkers));
         Err(node
             .problem(format!("without Streaming Engine, {fault}"))
             .help("change the pool, or set `enable_streaming_engine = true`"))

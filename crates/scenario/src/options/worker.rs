@@ -2,13 +2,15 @@
 
 use dfsim_core::{Bytes, Sdk, VerticalScaling};
 
-use super::features::split;
+use super::launch::{Launch, entry_value, no_gpus};
 use super::runner::Runner;
-use super::{Launch, entry_value, no_gpus};
-use crate::build::Notes;
 use crate::error::{Checked, Problem, folded};
+use crate::features::split;
+use crate::machines::{self, MachineType, custom_machine, machines};
 use crate::node::Node;
-use crate::{MachineType, Unit, custom_machine, machines};
+use crate::notes::Notes;
+use crate::pipeline_option::PipelineOption::{self, MinCpuPlatform, ResourceHints};
+use crate::units::Unit;
 
 /// The least and most memory of a Prime worker, which Google documents.
 const PRIME_MEMORY: (Bytes, Bytes) = (Bytes(6.0 * Bytes::GIB.0), Bytes(16.0 * Bytes::GIB.0));
@@ -30,11 +32,12 @@ struct Hints<'a> {
 
 impl<'a> Launch<'a> {
     pub(super) fn worker(&self, runner: Runner, flexrs: Option<&Node>, notes: &mut Notes) -> Checked<Worker> {
-        let prime = self.features().on("enable_prime").is_some();
-        let named = self.given.get("machine_type");
-        let platform = self.features().setting("min_cpu_platform")?;
-        if let Some((node, what)) =
-            (named.zip(Some("machine_type"))).or(platform.as_ref().zip(Some("min_cpu_platform"))).filter(|_| prime)
+        let prime = self.features.on("enable_prime").is_some();
+        let named = self.given.get(PipelineOption::MachineType).map(|name| *name);
+        let platform = self.features.setting(MinCpuPlatform)?;
+        if let Some((node, what)) = (named.zip(Some(PipelineOption::MachineType)))
+            .or(platform.as_ref().zip(Some(MinCpuPlatform)))
+            .filter(|_| prime)
         {
             let problem =
                 node.problem(format!("Dataflow Prime (`enable_prime`) chooses its own workers, and refuses `{what}`"));
@@ -54,7 +57,11 @@ impl<'a> Launch<'a> {
         if let Some(name) = named {
             self.check_machine(name, &machine, runner, notes)?;
         } else {
-            notes.assume("machine_type", default, "The worker that Dataflow chooses; it may pick a newer family");
+            notes.assume(
+                PipelineOption::MachineType,
+                default,
+                "The worker that Dataflow chooses; it may pick a newer family",
+            );
         }
         let hints = self.hints(notes)?;
         if let Some(hints) = &hints {
@@ -97,7 +104,7 @@ impl<'a> Launch<'a> {
     }
 
     fn hints(&self, notes: &mut Notes) -> Checked<Option<Hints<'a>>> {
-        let node = self.given.table("resource_hints");
+        let node = *self.given.child(ResourceHints);
         let mut hints = Hints { node, min_ram: None, cpu_count: None };
         for entry in node.items() {
             let name = split(entry).0;
@@ -126,7 +133,7 @@ impl<'a> Launch<'a> {
     }
 
     fn scales_vertically(&self, prime: bool, notes: &mut Notes) -> bool {
-        let on = |name| self.features().on(name).is_some();
+        let on = |name| self.features.on(name).is_some();
         let asked = [on("enable_batch_vmr"), on("enable_vertical_memory_autoscaling")];
         if !prime && asked.contains(&true) {
             notes.warn("vertical autoscaling needs the service option `enable_prime`, so it is off");
@@ -145,7 +152,7 @@ impl<'a> Launch<'a> {
     ) -> Checked<bool> {
         let Some(hints) = self.step_hints else { return Ok(false) };
         self.check_hints(hints, machine, flexrs)?;
-        let heeded = !self.streaming || (autoscales && self.features().on("enable_streaming_rightfitting").is_some());
+        let heeded = !self.streaming || (autoscales && self.features.on("enable_streaming_rightfitting").is_some());
         if !heeded {
             notes.warn(
                 "steps' `resource_hints` are ignored: streaming needs autoscaling and `enable_streaming_rightfitting`",

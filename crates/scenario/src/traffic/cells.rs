@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
-use crate::Unit;
 use crate::error::{Checked, Problem};
+use crate::units::Unit;
 
 /// A cell's line, and its text.
 type Cell<'a> = (u64, &'a str);

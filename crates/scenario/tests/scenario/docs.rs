@@ -50,35 +50,69 @@ fn the_table_of_constants_is_the_models() {
     }
 }
 
-fn keys(schema: &Value, found: &mut Vec<String>) {
+/// Each key outside `[options]`, with its own schema.
+fn keys(schema: &Value) -> Vec<(&str, &Value)> {
     match schema {
-        Value::Array(parts) => parts.iter().for_each(|part| keys(part, found)),
+        Value::Array(parts) => parts.iter().flat_map(keys).collect(),
         Value::Object(parts) => {
-            found.extend(schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys().cloned()));
-            parts.iter().filter(|(name, _)| *name != "options").for_each(|(_, part)| keys(part, found));
+            let own = schema["properties"].as_object().into_iter().flatten().map(|(name, key)| (name.as_str(), key));
+            own.chain(parts.iter().filter(|(name, _)| *name != "options").flat_map(|(_, part)| keys(part))).collect()
         }
-        _ => {}
+        _ => Vec::new(),
+    }
+}
+
+fn code_words(text: &str) -> Vec<String> {
+    let code = text.split('`').skip(1).step_by(2);
+    code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).map(str::to_owned).collect()
+}
+
+/// The manual gives a default in its key's row or paragraph, in a sentence that says "absent" or "default".
+#[test]
+fn the_manuals_defaults_are_the_keys() {
+    // These go without saying, and the list prices have a file of their own.
+    let unsaid = ["0", "0 s", "0 B", "true", "false", "default", "none"];
+    let listed_elsewhere = ["shuffle_gb", "streaming_engine_gb"];
+    let schema = schema();
+    let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let defaults: Vec<_> =
+        keys(&schema).into_iter().filter_map(|(name, key)| Some((name, text(key.get("default")?)))).collect();
+
+    let page = std::fs::read_to_string(SCENARIO).unwrap().replace('\r', "");
+    let passages: Vec<_> = page.split("\n\n").flat_map(|block| block.split("\n|")).collect();
+    let names = |passage: &str, key: &str| code_words(passage).iter().any(|word| word == key);
+    let spaced = |text: &str| format!(" {} ", text.replace(['`', '"', '(', ')', ',', ';', '\n'], " "));
+    for (key, default) in &defaults {
+        let sentences = passages.iter().filter(|passage| names(passage, key)).flat_map(|passage| passage.split(". "));
+        let mut about_it = sentences.map(spaced).filter(|it| it.contains("absent") || it.contains("default"));
+        let needs_saying = !unsaid.contains(&default.as_str()) && !listed_elsewhere.contains(key);
+        assert!(
+            !needs_saying || about_it.any(|it| it.contains(&spaced(default))),
+            "say that `{key}` is {default} when absent"
+        );
+    }
+    for passage in passages {
+        for (end, _) in passage.match_indices(" when absent") {
+            let before = spaced(&passage[..end]);
+            let is_number = before.split_whitespace().rev().take(2).any(|word| word.parse::<f64>().is_ok());
+            let is_theirs = |(key, default): &(&str, String)| names(passage, key) && before.ends_with(&spaced(default));
+            assert!(!is_number || defaults.iter().any(is_theirs), "no key has this default: {passage}");
+        }
     }
 }
 
 #[test]
 fn every_key_and_modelled_option_is_described() {
-    let code_words = |path| {
-        let page = std::fs::read_to_string(path).unwrap();
-        let code = page.split('`').skip(1).step_by(2);
-        code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'))
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-    };
-    let (schema, mut expected) = (schema(), Vec::new());
-    keys(&schema, &mut expected);
+    let words_of = |path| code_words(&std::fs::read_to_string(path).unwrap());
+    let schema = schema();
+    let mut expected: Vec<_> = keys(&schema).into_iter().map(|(name, _)| name.to_owned()).collect();
     let presets = &schema["properties"]["service"]["additionalProperties"]["properties"]["preset"]["enum"];
     expected.extend(presets.as_array().unwrap().iter().map(|preset| preset.as_str().unwrap().to_owned()));
     assert!(expected.contains(&"per_batched".into()));
-    let described = code_words(SCENARIO);
+    let described = words_of(SCENARIO);
     expected.retain(|key| !described.contains(key));
 
-    let described = code_words(OPTIONS);
+    let described = words_of(OPTIONS);
     let options =
         schema["properties"]["options"]["properties"].as_object().unwrap().keys().map(|name| option(name).unwrap());
     let modelled = options.filter(|(_, effect)| *effect == OptionEffect::Modelled).map(|(name, _)| name.to_owned());

@@ -144,6 +144,41 @@ fn numbers_have_units_and_defaults() {
 }
 
 #[test]
+fn an_absent_number_is_what_the_job_takes() {
+    let (service, combine) = ("step.Work.service=db", "step.Work.kind=combine");
+    let preset = |name| [service, "service.db.latency=1 s", name];
+    let cases: [(&[&str], _, _); 19] = [
+        (&[], "job.measured_speed", 1.0),
+        (&[], "target.memory_headroom", 0.1),
+        (&[], "target.confidence", 0.95),
+        (&[], "step.Read.span", 86_400.0),
+        (&[], "prices.vcpu_hour", job(&[]).prices.vcpu_hour),
+        (&[], "gc_thrashing_percentage_per_period", 50.0),
+        (&["job.sdk="], "job.scale", 1.0),
+        (&["machine_type=n2-standard-4"], "number_of_worker_harness_threads", 4.0),
+        (&[STREAM, "job.sdk=python"], "number_of_worker_harness_threads", 12.0),
+        (&["machine_type=n4-standard-2"], "disk_provisioned_throughput_mibps", 140.0),
+        (&[STREAM], "job.duration", 3600.0),
+        (&[STREAM, "job.sdk=go", "experiments=worker_utilization_hint=0.5"], "worker_utilization_hint", 0.5),
+        (&[combine, "step.Work.cpu.cv="], "step.Work.merge_cpu", 0.001),
+        (&[combine], "step.Work.keys", 1.0),
+        (&[service, "service.db.backoff={}"], "service.db.backoff.factor", 2.0),
+        (&[service, "service.db.backoff.max=1 s"], "service.db.backoff.initial", 1.0),
+        (&preset("service.db.preset=bigtable_ssd_write"), "service.db.rate_limit", 14_000.0),
+        (&preset("service.db.preset=bigquery_storage_write"), "service.db.rate_limit", 300e6),
+        (&preset("service.db.preset=bigquery_storage_write"), "service.db.max_connections", 5000.0),
+    ];
+    for (entries, path, value) in cases {
+        let scenario = with(entries);
+        let number = scenario.number(path).unwrap();
+        assert_eq!((number.value, scenario.get(path)), (Some(value), None), "{path}");
+        let stated = scenario.with(&Changes::new().set(path, number.write(value))).unwrap().job().ok();
+        // A job keeps a stated thread count apart from the default one.
+        assert!(path.ends_with("threads") || stated == scenario.job().ok(), "{path}");
+    }
+}
+
+#[test]
 fn a_guess_lasts_until_a_set_gives_it() {
     let scenario = parse(&format!("guessed = ['step.Work.cpu', 'step.Read.elements']\n{BATCH}")).unwrap();
     assert_warns(&scenario, "step.Work.cpu, step.Read.elements");

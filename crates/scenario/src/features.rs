@@ -1,16 +1,18 @@
 //! Entries of `experiments` and `dataflow_service_options`. Dataflow takes most in either list, so both are read as one.
 
-use super::catalogue::SERVICE_OPTIONS;
-use crate::build::Notes;
+use crate::catalogue::SERVICE_OPTIONS;
 use crate::error::{Checked, nearest};
+use crate::field::Field;
 use crate::format;
 use crate::node::Node;
+use crate::notes::Notes;
+use crate::pipeline_option::PipelineOption::{self, *};
 
-pub(super) const LISTS: [&str; 2] = ["experiments", "dataflow_service_options"];
+pub(crate) const LISTS: [PipelineOption; 2] = [Experiments, ServiceOptions];
 
-pub(super) const RUNNER_V2_ON: &[&str] =
+pub(crate) const RUNNER_V2_ON: &[&str] =
     &["use_runner_v2", "use_unified_worker", "beam_fn_api", "use_portable_job_submission", "enable_portable_runner"];
-pub(super) const RUNNER_V2_OFF: &[&str] = &[
+pub(crate) const RUNNER_V2_OFF: &[&str] = &[
     "disable_runner_v2",
     "disable_runner_v2_until_2023",
     "disable_runner_v2_until_v2.50",
@@ -18,13 +20,13 @@ pub(super) const RUNNER_V2_OFF: &[&str] = &[
     "disable_portable_runner",
     "enable_streaming_java_runner",
 ];
-pub(super) const ENGINE_ON: &[&str] = &["enable_streaming_engine", "enable_windmill_service"];
-pub(super) const ENGINE_OFF: &[&str] = &["disable_streaming_engine"];
-pub(super) const ONE_PROCESS: &[&str] = &["no_use_multiple_sdk_containers"];
-pub(super) const MANY_PROCESSES: &[&str] = &["use_multiple_sdk_containers"];
+pub(crate) const ENGINE_ON: &[&str] = &[EnableStreamingEngine.name(), "enable_windmill_service"];
+pub(crate) const ENGINE_OFF: &[&str] = &["disable_streaming_engine"];
+pub(crate) const ONE_PROCESS: &[&str] = &["no_use_multiple_sdk_containers"];
+pub(crate) const MANY_PROCESSES: &[&str] = &["use_multiple_sdk_containers"];
 
-pub(super) const AT_LEAST_ONCE: &str = "streaming_mode_at_least_once";
-pub(super) const EXACTLY_ONCE: &str = "streaming_mode_exactly_once";
+pub(crate) const AT_LEAST_ONCE: &str = "streaming_mode_at_least_once";
+pub(crate) const EXACTLY_ONCE: &str = "streaming_mode_exactly_once";
 
 const OPPOSITES: [[&[&str]; 2]; 4] = [
     [RUNNER_V2_ON, RUNNER_V2_OFF],
@@ -43,7 +45,7 @@ const MODELLED: &[&str] = &[
     "disable_vertical_memory_autoscaling",
     "enable_streaming_rightfitting",
     "enable_latency_tier_lightweight_update",
-    "min_cpu_platform",
+    MinCpuPlatform.name(),
     "state_cache_size",
     "streaming_boot_disk_size_gb",
     "set_recommended_max_xmx",
@@ -80,17 +82,24 @@ const NOT_MODELLED: &[(&str, &str)] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub(super) struct Features<'a>(pub(super) &'a Node);
+pub(crate) struct Features<'a> {
+    options: Field<'a>,
+    lists: [&'a [Node]; 2],
+}
 
 /// `shuffle_mode=service` as its name and value. The value is empty where there is none.
-pub(super) fn split(entry: &Node) -> (&str, &str) {
+pub(crate) fn split(entry: &Node) -> (&str, &str) {
     let (name, value) = entry.as_text().split_once('=').unwrap_or((entry.as_text(), ""));
     (name.trim(), value.trim())
 }
 
 fn known() -> impl Iterator<Item = &'static str> {
-    let lists = OPPOSITES.into_iter().flatten().chain([MODELLED, NO_EFFECT, &SERVICE_OPTIONS]);
-    lists.flatten().copied().chain(NOT_MODELLED.iter().map(|(name, _)| *name))
+    let lists = OPPOSITES.into_iter().flatten().chain([MODELLED, NO_EFFECT]);
+    lists
+        .flatten()
+        .copied()
+        .chain(SERVICE_OPTIONS.map(PipelineOption::name))
+        .chain(NOT_MODELLED.iter().map(|(name, _)| *name))
 }
 
 /// Whether dfsim knows this experiment or service option by name.
@@ -99,7 +108,7 @@ pub fn is_known(name: &str) -> bool {
 }
 
 /// Whether a later entry takes the place of an earlier one.
-pub(super) fn overrides(later: &Node, earlier: &Node) -> bool {
+pub(crate) fn overrides(later: &Node, earlier: &Node) -> bool {
     let (later, earlier) = (split(later).0, split(earlier).0);
     let opposite = |[on, off]: [&[&str]; 2]| {
         (on.contains(&later) && off.contains(&earlier)) || (off.contains(&later) && on.contains(&earlier))
@@ -108,30 +117,37 @@ pub(super) fn overrides(later: &Node, earlier: &Node) -> bool {
 }
 
 impl<'a> Features<'a> {
+    pub(crate) fn of(options: Field<'a>) -> Self {
+        Self { options, lists: LISTS.map(|list| options.child(list).items()) }
+    }
+
     fn entries(self) -> impl DoubleEndedIterator<Item = &'a Node> {
-        LISTS.into_iter().flat_map(|list| self.0.list(list))
+        self.lists[0].iter().chain(self.lists[1])
     }
 
     /// The last entry of one of these names.
-    pub(super) fn find(self, names: &[&str]) -> Option<&'a Node> {
+    pub(crate) fn find(self, names: &[&str]) -> Option<&'a Node> {
         self.entries().rfind(|entry| names.iter().any(|name| name.eq_ignore_ascii_case(split(entry).0)))
     }
 
     /// A switch, which `name=false` leaves off.
-    pub(super) fn on(self, name: &str) -> Option<&'a Node> {
+    pub(crate) fn on(self, name: &str) -> Option<&'a Node> {
         self.find(&[name]).filter(|entry| !split(entry).1.eq_ignore_ascii_case("false"))
     }
 
     /// A value that may be an option of its own or an entry, checked as the option is.
-    pub(super) fn setting(self, name: &str) -> Checked<Option<Node>> {
-        let Some(entry) = self.find(&[name]) else { return Ok(self.0.get(name).cloned()) };
-        if self.0.get(name).is_some() {
+    pub(crate) fn setting(self, option: PipelineOption) -> Checked<Option<Node>> {
+        let name = option.name();
+        let Some(entry) = self.find(&[name]) else {
+            return Ok(self.options.get(name).map(|given| Node::clone(&given)));
+        };
+        if self.options.get(name).is_some() {
             return Err(entry.problem(format!("`{name}` is given both here and as an option")).help("keep one"));
         }
         format::options().key(name)?.shape.check(&Node::leaf(split(entry).1, &entry.origin), name).map(Some)
     }
 
-    pub(super) fn warn_of_unmodelled(self, notes: &mut Notes) {
+    pub(crate) fn warn_of_unmodelled(self, notes: &mut Notes) {
         for (name, _) in self.entries().map(split) {
             if let Some((_, instead)) = NOT_MODELLED.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)) {
                 notes.warn(format!("`{name}` is not modelled: {instead}"));
@@ -146,24 +162,25 @@ impl<'a> Features<'a> {
 }
 
 /// After `option` was set: drops what would say the same thing another way, so that the newer one holds.
-pub(crate) fn drop_other_spellings(root: &mut Node, option: &str) {
-    let two_ways = || SERVICE_OPTIONS.into_iter().chain(["min_cpu_platform"]);
+pub(crate) fn drop_other_spellings(root: &mut Node, option: PipelineOption) {
+    let two_ways = || SERVICE_OPTIONS.into_iter().chain([MinCpuPlatform]);
     let is_list = LISTS.contains(&option);
     if !is_list && two_ways().all(|name| name != option) {
         return;
     }
     let Some((_, options)) = root.entries_mut().iter_mut().find(|(key, _)| key == "options") else { return };
     if is_list {
-        let listed = |name: &&str| options.list(option).iter().any(|entry| split(entry).0 == *name);
-        let listed: Vec<_> = two_ways().filter(listed).collect();
+        let entries = options.get(option.name()).map_or(&[][..], Node::items);
+        let is_listed = |name: &&str| entries.iter().any(|entry| split(entry).0 == *name);
+        let listed: Vec<_> = two_ways().map(PipelineOption::name).filter(is_listed).collect();
         options.entries_mut().retain(|(name, _)| !listed.contains(&name.as_ref()));
     } else {
-        retain_entries(options, &LISTS, |entry| split(entry).0 != option);
+        retain_entries(options, &LISTS, |entry| split(entry).0 != option.name());
     }
 }
 
-pub(super) fn retain_entries(options: &mut Node, lists: &[&str], keep: impl Fn(&Node) -> bool) {
-    for (_, list) in options.entries_mut().iter_mut().filter(|(name, _)| lists.contains(&name.as_ref())) {
+pub(crate) fn retain_entries(options: &mut Node, lists: &[PipelineOption], keep: impl Fn(&Node) -> bool) {
+    for (_, list) in options.entries_mut().iter_mut().filter(|(name, _)| lists.iter().any(|list| list.name() == name)) {
         *list = Node::list_of(list.items().iter().filter(|entry| keep(entry)).cloned().collect(), &list.origin);
     }
 }

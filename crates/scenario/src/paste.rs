@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use super::features::{LISTS, overrides, retain_entries};
-use super::{option, spellings};
-use crate::error::{Checked, Origin, Problem, folded, listed, nearest};
+use crate::catalogue::{option, spellings};
+use crate::error::{Checked, Error, Origin, Problem, folded, listed, nearest};
+use crate::features::{LISTS, is_known, overrides, retain_entries};
+use crate::format;
 use crate::node::Node;
+use crate::path::Path;
+use crate::pipeline_option::PipelineOption;
+use crate::scenario::Scenario;
 use crate::shape::Shape;
-use crate::{Path, Scenario, format};
 
 /// Flags whose value is more flags, as `name=value` with commas between.
 const COMMA_LISTS: [&str; 3] = ["beam_pipeline_options", "parameters", "additional_pipeline_options"];
@@ -20,7 +23,14 @@ struct Flag {
     value: Option<String>,
 }
 
-pub(crate) fn paste(scenario: &Scenario, words: &[impl AsRef<str>]) -> Checked<Scenario> {
+impl Scenario {
+    /// The scenario under the flags of a real launch command. Experiments and service options add to its own.
+    pub fn with_flags(&self, words: &[impl AsRef<str>]) -> Result<Self, Error> {
+        paste(self, words).map_err(|problem| self.locate(problem))
+    }
+}
+
+fn paste(scenario: &Scenario, words: &[impl AsRef<str>]) -> Checked<Scenario> {
     let mut flags = Vec::new();
     read(words.iter().map(|word| word.as_ref().to_owned()).collect(), 0, &mut flags);
     let mut pasted = scenario.clone();
@@ -87,7 +97,7 @@ fn comma_flags(list: &str) -> Vec<String> {
     let mut flags: Vec<String> = Vec::new();
     for part in list.split(separator).map(|part| part.trim().trim_start_matches('-')).filter(|part| !part.is_empty()) {
         let name = part.split('=').next().unwrap_or_default();
-        let continues = option(name).is_none() && (name == part || super::features::is_known(name));
+        let continues = option(name).is_none() && (name == part || is_known(name));
         match flags.last_mut() {
             Some(flag) if continues && flag.contains('=') => *flag += &format!(",{part}"),
             _ => flags.push(format!("--{part}")),
@@ -110,7 +120,7 @@ impl Flag {
             (None, Shape::Anything) => Node::leaf(true, &origin),
             (None, _) => return Err(Problem::new(format!("`--{}` needs a value", self.name), origin)),
         };
-        let (Shape::Words, false) = (shape, value.as_text().is_empty()) else {
+        let (Some(list), Shape::Words, false) = (PipelineOption::named(name), shape, value.as_text().is_empty()) else {
             return scenario.put(&format!("options.{name}"), &value);
         };
         // Entries add up, and override the scenario's own. Two pasted ones that contradict are left to be refused.
@@ -118,10 +128,10 @@ impl Flag {
         let stays = |entry: &Node| {
             matches!(entry.origin, Origin::Flag(_)) || !added.items().iter().any(|later| overrides(later, entry))
         };
-        if let Some((_, options)) = scenario.root.entries_mut().iter_mut().find(|(key, _)| key == "options") {
-            retain_entries(options, if LISTS.contains(&name) { &LISTS } else { std::slice::from_ref(&name) }, stays);
+        if let Some((_, options)) = scenario.document.tree.entries_mut().iter_mut().find(|(key, _)| key == "options") {
+            retain_entries(options, if LISTS.contains(&list) { &LISTS } else { std::slice::from_ref(&list) }, stays);
         }
-        let entries = [scenario.root.table("options").list(name), added.items()].concat();
+        let entries = [scenario.document.root().child("options").child(list).items(), added.items()].concat();
         scenario.put(name, &Node::list_of(entries, &origin))
     }
 }
