@@ -1,6 +1,7 @@
 //! Fills in what the files leave open, so that the scenario runs. Every value from here is marked as a guess.
 
 use dfsim_core::{Bytes, Sdk, Seconds};
+use dfsim_scenario::PipelineOption;
 
 use crate::draft::{Draft, Kind, Step, Value};
 
@@ -58,7 +59,7 @@ pub(crate) fn fill(draft: &mut Draft, size: f64) {
             _ => {}
         }
     }
-    match draft.options.get("machine_type") {
+    match draft.options.get(PipelineOption::MachineType.name()) {
         Some(machine) if draft.job.get("measured_on").is_none() => draft.job.state("measured_on", machine.clone()),
         _ => draft.job.guess("measured_on", "n1", "the machine family on which the `cpu` costs hold"),
     }

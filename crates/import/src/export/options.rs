@@ -2,7 +2,8 @@
 //! secrets, never are.
 
 use dfsim_core::{Bytes, Sdk};
-use dfsim_scenario::{OptionEffect, Scenario, is_known_experiment, machines, option};
+use dfsim_scenario::PipelineOption::{self, *};
+use dfsim_scenario::{Scenario, is_known_experiment, machines, option};
 use indexmap::{IndexMap, IndexSet};
 
 use super::job::displayed;
@@ -13,15 +14,14 @@ use crate::draft::{Draft, Value, Values};
 use crate::write::write;
 
 /// Written even where they are the defaults, since they are what users change. Each may depend on those before it.
-const POOL: [&str; 5] =
-    ["machine_type", "max_num_workers", "num_workers", "autoscaling_algorithm", "number_of_worker_harness_threads"];
-const LISTS: [&str; 3] = ["experiments", "dataflow_service_options", "resource_hints"];
+const POOL: [PipelineOption; 5] = [MachineType, MaxNumWorkers, NumWorkers, AutoscalingAlgorithm, HarnessThreads];
+const LISTS: [PipelineOption; 3] = [Experiments, ServiceOptions, ResourceHints];
 
-/// Options as text, by their standard names. A later source replaces an earlier one.
+/// Options as text. A later source replaces an earlier one.
 #[derive(Default)]
 struct Found {
-    scalars: IndexMap<&'static str, String>,
-    entries: IndexSet<(&'static str, String)>,
+    scalars: IndexMap<PipelineOption, String>,
+    entries: IndexSet<(PipelineOption, String)>,
 }
 
 /// The options of the run that a scenario takes. Any other that matters is named in a warning.
@@ -32,19 +32,17 @@ pub(super) fn of(run: &RealRun, draft: &mut Draft) -> Values {
         found.read_job(job);
     }
     found.read_metrics(run);
-    if let Some((start, most)) = found.number("num_workers").zip(found.number("max_num_workers")) {
+    if let Some((start, most)) = found.number(NumWorkers).zip(found.number(MaxNumWorkers)) {
         // A template's pool can be larger than the limit that it was launched with.
-        let fixed = found.scalars.get("autoscaling_algorithm").is_some_and(|algorithm| algorithm == "NONE");
-        found.put(
-            if fixed { "max_num_workers" } else { "num_workers" },
-            if fixed { start.max(most) } else { start.min(most) },
-        );
+        let fixed = found.scalars.get(&AutoscalingAlgorithm).is_some_and(|algorithm| algorithm == "NONE");
+        found
+            .put(if fixed { MaxNumWorkers } else { NumWorkers }, if fixed { start.max(most) } else { start.min(most) });
     }
     let mut options = found.accepted(draft);
-    if options.get("machine_type").is_none()
+    if options.get(MachineType.name()).is_none()
         && let Some(machine) = likeliest_machine(run, draft.streaming)
     {
-        options.guess("machine_type", &*machine, "a machine with the memory per vCPU that the job was billed for");
+        options.guess(MachineType.name(), &*machine, "a machine with the memory per vCPU that the job was billed for");
     }
     options
 }
@@ -57,40 +55,40 @@ pub(crate) fn stated(options: Json, draft: &mut Draft) -> Values {
 }
 
 impl Found {
-    fn put(&mut self, name: &str, value: impl ToString) {
+    fn put(&mut self, name: impl AsRef<str>, value: impl ToString) {
         let value = value.to_string();
-        match option(name) {
-            Some((name, OptionEffect::Modelled)) if LISTS.contains(&name) => {
+        match option(name.as_ref()).and_then(|(name, _)| PipelineOption::named(name)) {
+            Some(name) if LISTS.contains(&name) => {
                 let entries =
                     value.trim_matches(['[', ']']).split(',').map(|entry| entry.trim_matches([' ', '\'', '"']));
                 self.entries.extend(entries.map(|entry| (name, entry.into())));
             }
             // The SDKs send these for an option that is not set.
             _ if ["", "0", "false", "False", "UNSPECIFIED", "FLEXRS_UNSPECIFIED", "UNKNOWN"].contains(&&*value) => {}
-            Some((name, OptionEffect::Modelled)) if name != "streaming" => drop(self.scalars.insert(name, value)),
+            Some(name) if name != Streaming => drop(self.scalars.insert(name, value)),
             _ => {}
         }
     }
 
-    fn put_any(&mut self, name: &str, values: impl IntoIterator<Item = impl ToString>) {
-        values.into_iter().for_each(|value| self.put(name, value));
+    fn put_any(&mut self, name: impl AsRef<str>, values: impl IntoIterator<Item = impl ToString>) {
+        values.into_iter().for_each(|value| self.put(&name, value));
     }
 
-    fn put_json(&mut self, name: &str, value: Json) {
+    fn put_json(&mut self, name: impl AsRef<str>, value: Json) {
         self.put_any(name, value.list().chain([value]).filter_map(Json::scalar));
     }
 
-    fn number(&self, name: &str) -> Option<f64> {
-        self.scalars.get(name)?.parse().ok()
+    fn number(&self, name: PipelineOption) -> Option<f64> {
+        self.scalars.get(&name)?.parse().ok()
     }
 
     fn read_messages(&mut self, run: &RealRun) {
         let first = |words| run.messages.after(words).next();
-        self.put_any("machine_type", first("Worker configuration: ").and_then(|text| text.split(' ').next()));
+        self.put_any(MachineType, first("Worker configuration: ").and_then(|text| text.split(' ').next()));
         let start = ["Starting a pool of ", "Starting "].into_iter().flat_map(|words| run.messages.after(words));
-        self.put_any("num_workers", start.filter(|text| text.contains(" worker")).find_map(leading_number));
+        self.put_any(NumWorkers, start.filter(|text| text.contains(" worker")).find_map(leading_number));
         let most = first("The number of workers will be between ").and_then(|text| text.split_once(" and "));
-        self.put_any("max_num_workers", most.and_then(|(_, most)| leading_number(most)));
+        self.put_any(MaxNumWorkers, most.and_then(|(_, most)| leading_number(most)));
     }
 
     fn read_job(&mut self, job: &Job) {
@@ -101,9 +99,9 @@ impl Found {
             self.put_any(item.get("key").text(), displayed(item));
         }
         for (name, path) in [
-            ("experiments", "environment.experiments"),
-            ("dataflow_service_options", "environment.serviceOptions"),
-            ("flexrs_goal", "environment.flexResourceSchedulingGoal"),
+            (Experiments, "environment.experiments"),
+            (ServiceOptions, "environment.serviceOptions"),
+            (FlexrsGoal, "environment.flexResourceSchedulingGoal"),
         ] {
             self.put_json(name, job.get(path));
         }
@@ -111,26 +109,26 @@ impl Found {
             for name in ["machineType", "numWorkers", "diskSizeGb", "diskType"] {
                 self.put_json(name, pool.get(name));
             }
-            self.put_json("number_of_worker_harness_threads", pool.get("numThreadsPerWorker"));
-            self.put_json("max_num_workers", pool.get("autoscalingSettings.maxNumWorkers"));
+            self.put_json(HarnessThreads, pool.get("numThreadsPerWorker"));
+            self.put_json(MaxNumWorkers, pool.get("autoscalingSettings.maxNumWorkers"));
             let algorithm =
                 pool.get("autoscalingSettings.algorithm").text().trim_start_matches("AUTOSCALING_ALGORITHM_");
-            self.put("autoscaling_algorithm", algorithm.replace("BASIC", "THROUGHPUT_BASED"));
+            self.put(AutoscalingAlgorithm, algorithm.replace("BASIC", "THROUGHPUT_BASED"));
         }
         job.get("runtimeUpdatableParams").entries().for_each(|(name, value)| self.put_json(name, value));
         // Of a disk type's address, only its last part is needed; the rest names the project.
-        if let Some(disk) = self.scalars.get_mut("worker_disk_type") {
+        if let Some(disk) = self.scalars.get_mut(&WorkerDiskType) {
             *disk = disk.rsplit('/').next().unwrap_or_default().into();
         }
 
         if job.get("environment.shuffleMode").text() == "VM_BASED" && !job.is_streaming() {
-            self.put("experiments", "shuffle_mode=appliance");
+            self.put(Experiments, "shuffle_mode=appliance");
         }
         let worker = job.get("environment.version.job_type").text();
         if job.sdk() == Some(Sdk::Java) && !worker.is_empty() {
             match (job.is_streaming(), worker.starts_with("FNAPI")) {
-                (true, true) => self.put("experiments", "use_runner_v2"),
-                (false, false) => self.put("experiments", "disable_runner_v2"),
+                (true, true) => self.put(Experiments, "use_runner_v2"),
+                (false, false) => self.put(Experiments, "disable_runner_v2"),
                 _ => {}
             }
         }
@@ -138,17 +136,17 @@ impl Found {
 
     fn read_metrics(&mut self, run: &RealRun) {
         let Some(metrics) = &run.metrics else { return };
-        self.put("enable_streaming_engine", metrics.total("TotalStreamingDataProcessed").is_some());
-        let vcpus = self.scalars.get("machine_type").and_then(|name| dfsim_scenario::machine(name).ok());
+        self.put(EnableStreamingEngine, metrics.total("TotalStreamingDataProcessed").is_some());
+        let vcpus = self.scalars.get(&MachineType).and_then(|name| dfsim_scenario::machine(name).ok());
         let Some(vcpus) = vcpus.map(|machine| f64::from(machine.machine.vcpus)) else { return };
-        if self.number("num_workers").is_none() {
-            self.put_any("num_workers", metrics.total("CurrentVcpuCount").map(|now| (now / vcpus).round()));
+        if self.number(NumWorkers).is_none() {
+            self.put_any(NumWorkers, metrics.total("CurrentVcpuCount").map(|now| (now / vcpus).round()));
         }
         // The stated size of a batch job's disks need not be the one that is billed.
         let disk = metrics.total("TotalPdUsage").or(metrics.total("TotalSsdUsage"));
         let is_batch = run.job.as_ref().is_some_and(|job| !job.is_streaming());
         if let Some((disk, paid)) = disk.zip(metrics.total("TotalVcpuTime")).filter(|_| is_batch) {
-            self.put("disk_size_gb", (disk * vcpus / paid).round());
+            self.put(DiskSizeGb, (disk * vcpus / paid).round());
         }
     }
 
@@ -160,7 +158,8 @@ impl Found {
         crate::guess::fill(&mut trial, 1.0);
         let job = |trial: &Draft| Scenario::parse(&write(trial).0, "", ".").and_then(|scenario| scenario.job()).ok();
         let mut before = job(&trial);
-        let mut offer = |name: &'static str, entry: Option<&str>, text: &str, always: bool| {
+        let mut offer = |option: PipelineOption, entry: Option<&str>, text: &str, always: bool| {
+            let name = option.name();
             let earlier = trial.options.clone();
             let value = match (entry, earlier.get(name)) {
                 (None, _) => typed(text),
@@ -179,19 +178,19 @@ impl Found {
             }
         };
 
-        if let Some(on) = self.scalars.shift_remove("enable_streaming_engine") {
-            offer("enable_streaming_engine", None, &on, false);
+        if let Some(on) = self.scalars.shift_remove(&EnableStreamingEngine) {
+            offer(EnableStreamingEngine, None, &on, false);
         }
         for (list, entry) in &self.entries {
             let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
             // Most of a job's experiments are the service's own switches.
             if is_known_experiment(name) || ["min_ram", "minRam", "cpu_count"].contains(&name) {
                 let plain = value.chars().all(|c| c.is_ascii_alphanumeric() || " ._".contains(c));
-                offer(list, Some(name), if plain { entry } else { name }, true);
+                offer(*list, Some(name), if plain { entry } else { name }, true);
             }
         }
         self.scalars.sort_by_cached_key(|name, _| POOL.iter().position(|it| it == name).unwrap_or(POOL.len()));
-        self.scalars.iter().for_each(|(name, value)| offer(name, None, value, POOL.contains(name)));
+        self.scalars.iter().for_each(|(name, value)| offer(*name, None, value, POOL.contains(name)));
         trial.options
     }
 }
