@@ -4,6 +4,7 @@ mod docs;
 mod file;
 mod flags;
 mod machines;
+mod modules;
 mod options;
 mod paths;
 mod questions;
