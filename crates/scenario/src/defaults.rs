@@ -1,9 +1,10 @@
 //! The number at a path for which a scenario states none.
 
-use dfsim_core::{Bytes, BytesPerSecond, Job, Kind, Mode, Model, Quantity, Sdk, Seconds, Service, Step, Window};
+use dfsim_core::{Bytes, BytesPerSecond, Job, Kind, Mode, Quantity, Sdk, Seconds, Service, Step, Window};
 
 use crate::build::{self, Built};
 use crate::document::Document;
+use crate::format;
 use crate::node::Node;
 use crate::notes::Notes;
 use crate::path::{Path, Segment};
@@ -35,7 +36,7 @@ pub(crate) fn of(path: &Path, unit: Unit, document: &Document) -> (Option<f64>, 
 
 fn of_job(keys: &[&str], job: &Job) -> Option<f64> {
     Some(match (keys, job.mode) {
-        (["model", name], _) => match (Model::CONSTANTS.iter().find(|it| it.name == *name)?.get)(&job.model) {
+        (["model", name], _) => match (format::constant(name)?.get)(&job.model) {
             Quantity::Time(Seconds(number)) | Quantity::Size(Bytes(number)) => number,
             Quantity::Speed(BytesPerSecond(number)) | Quantity::Number(number) => number,
             Quantity::Switch(_) => return None,

@@ -21,6 +21,7 @@ impl<'a> Field<'a> {
         Self { node, shape }
     }
 
+    #[inline]
     fn key(self, name: &str) -> &'static Key {
         let key = self.shape.table().and_then(|table| table.standard(name));
         key.unwrap_or_else(|| panic!("this table has no key `{name}`"))

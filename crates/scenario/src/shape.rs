@@ -102,12 +102,17 @@ impl Table {
     /// By its standard name alone.
     #[inline]
     pub(crate) fn standard(&self, name: &str) -> Option<&Key> {
+        Some(&self.keys[self.place(name)?])
+    }
+
+    #[inline]
+    pub(crate) fn place(&self, name: &str) -> Option<usize> {
         let starts = self.starts.get_or_init(|| {
             let mut starts = Box::new([self.keys.len(); SLOTS]);
             self.keys.iter().enumerate().rev().for_each(|(place, key)| starts[slot(key.name)] = place);
             starts
         });
-        self.keys[starts[slot(name)]..].iter().find(|key| key.name == name)
+        (starts[slot(name)]..self.keys.len()).find(|&place| self.keys[place].name == name)
     }
 
     pub(crate) fn is_options(&self) -> bool {

@@ -17,6 +17,7 @@ use crate::document::Document;
 use crate::error::Checked;
 use crate::features::Features;
 use crate::field::{Field, Read};
+use crate::format;
 use crate::limits::MAX_TIME;
 use crate::machines::{self, MachineType};
 use crate::notes::Notes;
@@ -142,7 +143,7 @@ fn mode(root: Field, streaming: bool, steps: &[dfsim_core::Step], notes: &mut No
         schedule::ends(root).filter(|end| *end >= whole).map(|end| end + Seconds::HOUR).fold(whole, Seconds::max);
     // Long enough that the first window, in which nothing fires, is a small part of the run.
     let whole = whole.max(dfsim_core::Step::window_wait(steps) * 10.0);
-    let duration = table.stated::<Seconds>("duration").unwrap_or(whole.min(MAX_TIME));
+    let duration = table.stated("duration").unwrap_or(whole.min(MAX_TIME));
     if let Some(start) = streams().map(|stream| read::start(&stream.traffic)).find(|&start| start >= duration) {
         notes.warn(format!("some traffic starts at {start}, after the {duration} that are simulated"));
     }
@@ -182,7 +183,7 @@ fn model(table: Field, sdk: Sdk, machine: &Machine) -> Model {
         ModelPreset::Ideal => Model::ideal(sdk),
     };
     for (name, node) in table.entries() {
-        let Some(constant) = Model::CONSTANTS.iter().find(|constant| constant.name == name) else { continue };
+        let Some(constant) = format::constant(name) else { continue };
         let number = node.as_number();
         let value = match (constant.get)(&model) {
             Quantity::Time(_) => Quantity::Time(Seconds(number)),

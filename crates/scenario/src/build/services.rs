@@ -52,9 +52,9 @@ fn service(name: &str, node: Field) -> Checked<Service> {
         latency_per_element: node.value("latency_per_element"),
         elements_per_s: limit(elements),
         bytes_per_s: limit(bytes).map(BytesPerSecond),
-        calls_per_s: limit(node.stated::<f64>("call_limit").or(preset.calls)),
-        quota_window: Seconds(node.stated::<f64>("quota_window").or(preset.window_s).unwrap_or(0.0)),
-        max_connections: node.stated::<f64>("max_connections").or(preset.connections),
+        calls_per_s: limit(node.stated("call_limit").or(preset.calls)),
+        quota_window: Seconds(node.stated("quota_window").or(preset.window_s).unwrap_or(0.0)),
+        max_connections: node.stated("max_connections").or(preset.connections),
         backoff: node.get("backoff").map(backoff).transpose()?,
     })
 }

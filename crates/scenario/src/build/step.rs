@@ -109,7 +109,7 @@ impl Builder<'_> {
                 keys: needed_keys()?,
                 // Python's `CoGroupByKey` makes a list of each input's values.
                 collects: node
-                    .stated::<bool>("collects")
+                    .stated("collects")
                     .unwrap_or(inputs > 1 && node.stated("sdk").unwrap_or(self.sdk) == Sdk::Python),
                 salt: node.value::<u32>("salt").max(1),
                 window: window()?,
@@ -188,7 +188,7 @@ fn state(step: Field) -> Checked<Option<State>> {
         return step.refuse_without(&["state"], "keys").map(|()| None);
     };
     let size = Bytes(node.need("size", "\"100 B\"")?.as_number());
-    Ok(Some(State { size, lifetime: node.stated::<Seconds>("lifetime").unwrap_or(Seconds::INFINITY) }))
+    Ok(Some(State { size, lifetime: node.stated("lifetime").unwrap_or(Seconds::INFINITY) }))
 }
 
 fn slow_elements(list: Field) -> Checked<Vec<SlowElements>> {

@@ -4,7 +4,7 @@ mod step;
 
 use std::sync::LazyLock;
 
-use dfsim_core::{Model, Quantity, Sdk};
+use dfsim_core::{Constant, Model, Quantity, Sdk};
 
 use crate::error::{Checked, Problem};
 use crate::limits::{MAX_RATE, MAX_TIME, MAX_WORKERS};
@@ -131,6 +131,12 @@ fn model() -> Shape {
     let preset = key("preset", choice::<ModelPreset>(), "`ideal` leaves only the costs that the scenario states")
         .or(ModelPreset::Default.word());
     section([preset].into_iter().chain(constants).collect())
+}
+
+/// The constant behind a key of `[model]`, whose keys are `preset` and then the constants in order.
+pub(crate) fn constant(key: &str) -> Option<&'static Constant> {
+    static TABLE: LazyLock<&Table> = LazyLock::new(|| keys_under("model").expect("the model is a table"));
+    Model::CONSTANTS.get(TABLE.place(key)?.checked_sub(1)?)
 }
 
 fn prices() -> Shape {
