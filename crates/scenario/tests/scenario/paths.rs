@@ -1,5 +1,5 @@
 use dfsim_core::*;
-use dfsim_scenario::{Unit, Value, parse_set};
+use dfsim_scenario::{Changes, PipelineOption, Unit, Value, parse_set};
 
 use crate::{BATCH, STREAM, assert_refused, assert_tells, assert_warns, batch, job, parse, set, with};
 
@@ -79,6 +79,39 @@ fn a_set_is_toml_or_bare_text() {
 }
 
 #[test]
+fn changes_take_numbers_with_all_their_digits() {
+    let changes = Changes::new()
+        .machine_type("n2-standard-4")
+        .num_workers(20)
+        .threads(8)
+        .set(PipelineOption::DiskSizeGb, 50)
+        .set("job.seed", 9_007_199_254_740_993_u64)
+        .set("step.Work.cpu", Seconds(1.234_567e-6))
+        .set("step.Work.memory.per_process", Bytes(1_234_567_891.0))
+        .set("model.coder_speed", BytesPerSecond::INFINITY)
+        .rate("step.Read.rate", 1234.5);
+    let written = [
+        "machine_type=n2-standard-4",
+        "num_workers=20",
+        "number_of_worker_harness_threads=8",
+        "disk_size_gb=50",
+        "job.seed=9007199254740993",
+        "step.Work.cpu=1.234567 us",
+        "step.Work.memory.per_process=1234567891 B",
+        "model.coder_speed=unlimited",
+        "step.Read.rate=1234.5/s",
+    ];
+    assert_eq!(batch("").with(&changes).unwrap().job().unwrap(), job(&written));
+}
+
+#[test]
+fn the_later_change_of_a_path_holds() {
+    let changes = Changes::new().num_workers(5).set("numWorkers", 6).num_workers(7).unset("step.Work.cpu");
+    let changed = batch("").with(&changes).unwrap();
+    assert_eq!((changed.get("num_workers"), changed.get("step.Work.cpu")), (Some(7.into()), None));
+}
+
+#[test]
 fn a_bad_path_points_at_its_set() {
     assert_refused(&["step.Wrok.cpu=1 ms"], "did you mean `Work`? | --set:1: step.Wrok.cpu=\"1 ms\"");
     assert_refused(&["step.Work.memory.per_proces=1 B"], "`per_process`");
@@ -108,6 +141,41 @@ fn numbers_have_units_and_defaults() {
     }
     assert_eq!(scenario.number("step.Work.gil").unwrap().write(7.0), Value::from(1.0));
     assert_tells(scenario.number("machine_type"), "does not hold one number");
+}
+
+#[test]
+fn an_absent_number_is_what_the_job_takes() {
+    let (service, combine) = ("step.Work.service=db", "step.Work.kind=combine");
+    let preset = |name| [service, "service.db.latency=1 s", name];
+    let cases: [(&[&str], _, _); 19] = [
+        (&[], "job.measured_speed", 1.0),
+        (&[], "target.memory_headroom", 0.1),
+        (&[], "target.confidence", 0.95),
+        (&[], "step.Read.span", 86_400.0),
+        (&[], "prices.vcpu_hour", job(&[]).prices.vcpu_hour),
+        (&[], "gc_thrashing_percentage_per_period", 50.0),
+        (&["job.sdk="], "job.scale", 1.0),
+        (&["machine_type=n2-standard-4"], "number_of_worker_harness_threads", 4.0),
+        (&[STREAM, "job.sdk=python"], "number_of_worker_harness_threads", 12.0),
+        (&["machine_type=n4-standard-2"], "disk_provisioned_throughput_mibps", 140.0),
+        (&[STREAM], "job.duration", 3600.0),
+        (&[STREAM, "job.sdk=go", "experiments=worker_utilization_hint=0.5"], "worker_utilization_hint", 0.5),
+        (&[combine, "step.Work.cpu.cv="], "step.Work.merge_cpu", 0.001),
+        (&[combine], "step.Work.keys", 1.0),
+        (&[service, "service.db.backoff={}"], "service.db.backoff.factor", 2.0),
+        (&[service, "service.db.backoff.max=1 s"], "service.db.backoff.initial", 1.0),
+        (&preset("service.db.preset=bigtable_ssd_write"), "service.db.rate_limit", 14_000.0),
+        (&preset("service.db.preset=bigquery_storage_write"), "service.db.rate_limit", 300e6),
+        (&preset("service.db.preset=bigquery_storage_write"), "service.db.max_connections", 5000.0),
+    ];
+    for (entries, path, value) in cases {
+        let scenario = with(entries);
+        let number = scenario.number(path).unwrap();
+        assert_eq!((number.value, scenario.get(path)), (Some(value), None), "{path}");
+        let stated = scenario.with(&Changes::new().set(path, number.write(value))).unwrap().job().ok();
+        // A job keeps a stated thread count apart from the default one.
+        assert!(path.ends_with("threads") || stated == scenario.job().ok(), "{path}");
+    }
 }
 
 #[test]
