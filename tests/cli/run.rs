@@ -160,3 +160,18 @@ fn the_answer_has_a_range_and_names_the_cliff_that_it_straddles() {
         &["on the edge of its memory", "measure step.Work.memory.per_instance"],
     );
 }
+
+#[test]
+fn a_jvm_that_idles_with_a_full_heap_thrashes_only_once_it_works_again() {
+    let job = "job = { sdk = 'java', measured_on = 'n2', seed = 81 }
+        options = { machine_type = 'n2-standard-16', max_num_workers = 14 }
+        service.api = { latency = { mean = '3 ms', cv = 1 }, backoff = { initial = '1 s', retries = 20 } }
+        step = [
+            { name = 'Read', kind = 'read', element_size = '1073 B', elements = 115628831, files = 796 },
+            { name = 'Work', cpu = { mean = '324 us', cv = 1 }, service = 'api', batch_size = 14, memory = { per_instance = '22 MiB', per_process = '40 GiB' } },
+            { name = 'Group', cpu = '20 us', keys = { count = 38521, hot = [0.005] } },
+            { name = 'Write', kind = 'write', shards = 70 },
+        ]";
+    // 40 GiB is 89% of a heap of 44.8 GiB.
+    assert!(Scratch::new(job).json("run job.toml --json")["oom_kills"].as_u64().unwrap() > 0);
+}

@@ -17,6 +17,11 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let (scenarios, reply) = args.files.open()?;
     let detail = Detail { timeline: reply.folder.is_some(), ..Detail::NONE };
     let compared = dfsim_study::compare::compare(&scenarios, detail, &Bar::new("Comparing"))?;
-    reply.give(&answers::json::comparison(&compared), &answers::comparison(&compared), &scenarios[0].1, Some(&compared.cases[0].result))?;
+    reply.give(
+        &answers::json::comparison(&compared),
+        &answers::comparison(&compared),
+        &scenarios[0].1,
+        Some(&compared.cases[0].result),
+    )?;
     Ok(ExitCode::SUCCESS)
 }

@@ -24,6 +24,11 @@ pub(crate) struct Args {
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let (scenario, reply) = args.file.open()?;
     let limit = dfsim_study::limit::limit(&scenario, &args.path, args.until, &Bar::new("Searching"))?;
-    reply.give(&answers::json::limit(&limit), &answers::limit(scenario.name(), &limit), &scenario, limit.result.as_ref())?;
+    reply.give(
+        &answers::json::limit(&limit),
+        &answers::limit(scenario.name(), &limit),
+        &scenario,
+        limit.result.as_ref(),
+    )?;
     Ok(ExitCode::SUCCESS)
 }

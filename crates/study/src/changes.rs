@@ -110,19 +110,23 @@ pub(crate) fn in_updates(scenario: &Scenario, option: PipelineOption, change: im
 
 /// The cache that holds a step's side inputs, or else its state.
 pub(crate) fn cache(job: &Job, step: &Step, megabytes: u32) -> Set {
-    let legacy = if job.is_streaming() && !step.side_inputs.is_empty() { StreamingSideInputCacheMb } else { WorkerCacheMb };
+    let legacy =
+        if job.is_streaming() && !step.side_inputs.is_empty() { StreamingSideInputCacheMb } else { WorkerCacheMb };
     set(if job.options.runner_v2 { MaxCacheMemoryUsageMb } else { legacy }, megabytes)
 }
 
 /// Empty if the service has no limit.
 pub(crate) fn raised_limits(service: &Service, factor: f64) -> Set {
-    let rate = service.elements_per_s.map(|rate| (rate, Unit::Rate)).or(service.bytes_per_s.map(|it| (it.0, Unit::Speed)));
+    let rate =
+        service.elements_per_s.map(|rate| (rate, Unit::Rate)).or(service.bytes_per_s.map(|it| (it.0, Unit::Speed)));
     let limits = [
         ("rate_limit", rate),
         ("call_limit", service.calls_per_s.map(|rate| (rate, Unit::Rate))),
         ("max_connections", service.max_connections.map(|calls| (calls, Unit::Count))),
     ];
-    let raised = |(key, limit): (_, Option<(f64, Unit)>)| limit.map(|(limit, unit)| (service_path(service, key), unit.write(limit * factor)));
+    let raised = |(key, limit): (_, Option<(f64, Unit)>)| {
+        limit.map(|(limit, unit)| (service_path(service, key), unit.write(limit * factor)))
+    };
     limits.into_iter().filter_map(raised).collect()
 }
 

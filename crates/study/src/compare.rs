@@ -15,7 +15,7 @@ use crate::target::{Verdict, cost, misses, wait};
 
 /// A case beats another if it leads by this factor, and is ahead in this share of their draws.
 const CLEAR_LEAD: f64 = 1.03;
-const MOST_DRAWS: f64 = 0.9;
+const MOST_DRAWS: f64 = 0.95;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
@@ -56,7 +56,8 @@ pub fn compare(scenarios: &[(String, Scenario)], detail: Detail, progress: &dyn 
         let error = cases[odd].2.error_at("job.mode", "a batch job and a streaming job have no figures in common");
         return Err(error.with_help("compare batch with batch, or streaming with streaming"));
     }
-    let stated: Vec<_> = cases.iter().filter_map(|(_, _, scenario)| scenario.get("options")?.as_table().cloned()).collect();
+    let stated: Vec<_> =
+        cases.iter().filter_map(|(_, _, scenario)| scenario.get("options")?.as_table().cloned()).collect();
     let mut differing: IndexSet<_> = stated.iter().flat_map(|options| options.keys()).collect();
     differing.retain(|name| cases.iter().any(|(_, _, scenario)| scenario.get(name) != cases[0].2.get(name)));
 
@@ -66,21 +67,27 @@ pub fn compare(scenarios: &[(String, Scenario)], detail: Detail, progress: &dyn 
         let confidence = Confidence::new(&lab)?;
         let mut misses = misses(&lab.target, &result);
         let tested = misses.is_empty().then(|| confidence.test(&lab, &Set::new(), Depth::All)).flatten();
-        misses.extend(tested.iter().filter(|tested| !tested.passed).map(|tested| Verdict::of_draws(&lab.target, tested)));
+        misses
+            .extend(tested.iter().filter(|tested| !tested.passed).map(|tested| Verdict::of_draws(&lab.target, tested)));
         let option = |name: &&String| (name.to_string(), scenario.get(name).unwrap_or(Value::from("")));
         let (odds, drawn) = tested.map(|tested| (tested.odds, tested.figures)).unzip();
         let (name, set, options) = (name.clone(), set.clone(), differing.iter().map(option).collect());
         Ok(Case { name, set, options, misses, odds, result, drawn: drawn.unwrap_or_default() })
     };
-    let cases = cases.par_iter().map(run).collect::<Vec<Result<_, Error>>>().into_iter().collect::<Result<Vec<_>, _>>()?;
+    let cases =
+        cases.par_iter().map(run).collect::<Vec<Result<_, Error>>>().into_iter().collect::<Result<Vec<_>, _>>()?;
     Ok(Comparison { fastest: lead(&cases, 0), cheapest: lead(&cases, 1), cases })
 }
 
 fn named_cases(scenarios: &[(String, Scenario)]) -> Result<Vec<(String, Set, Scenario)>, Error> {
     let [(_, scenario)] = scenarios else {
-        let distinct = scenarios.iter().map(|(_, scenario)| scenario.name()).collect::<HashSet<_>>().len() == scenarios.len();
+        let distinct =
+            scenarios.iter().map(|(_, scenario)| scenario.name()).collect::<HashSet<_>>().len() == scenarios.len();
         let name = |label: &str, scenario: &Scenario| if distinct { scenario.name() } else { label }.to_owned();
-        return Ok(scenarios.iter().map(|(label, scenario)| (name(label, scenario), Set::new(), scenario.clone())).collect());
+        return Ok(scenarios
+            .iter()
+            .map(|(label, scenario)| (name(label, scenario), Set::new(), scenario.clone()))
+            .collect());
     };
     let variants = scenario.variants()?;
     if variants.is_empty() {
@@ -99,7 +106,8 @@ fn lead(cases: &[Case], figure: usize) -> Option<Lead> {
     let case = meeting().min_by(|&a, &b| of(a).total_cmp(&of(b)))?;
     let is_close = |&other: &usize| {
         let theirs = |draw: usize| cases[other].drawn.iter().find(|(theirs, _)| *theirs == draw);
-        let ahead: Vec<_> = cases[case].drawn.iter().filter_map(|(draw, own)| Some(own[figure] < theirs(*draw)?.1[figure])).collect();
+        let ahead: Vec<_> =
+            cases[case].drawn.iter().filter_map(|(draw, own)| Some(own[figure] < theirs(*draw)?.1[figure])).collect();
         let wins = ahead.iter().filter(|is| **is).count() as f64;
         other != case && (of(other) < of(case) * CLEAR_LEAD || wins < MOST_DRAWS * ahead.len() as f64)
     };

@@ -28,8 +28,6 @@ pub struct Odds {
 pub(crate) enum Depth {
     /// The hardest few. A set that fails on these has failed for certain.
     Screen,
-    /// All, unless too many miss.
-    Confirm,
     All,
 }
 
@@ -91,7 +89,6 @@ impl Confidence {
                 Depth::All => left.len(),
                 _ if to_fail == 0 => 0,
                 Depth::Screen => to_fail.min((left.len() + 1).saturating_sub(to_fail)),
-                Depth::Confirm => to_fail.max(odds.draws).min(left.len()),
             };
             if more == 0 {
                 break;
@@ -100,7 +97,7 @@ impl Confidence {
             let sets: Vec<_> = now.iter().map(|&draw| merged(&draws.set(draw), set)).collect();
             for (&draw, run) in now.iter().zip(lab.run_all(&sets)).filter_map(|(draw, run)| Some((draw, run.ok()?))) {
                 odds.draws += 1;
-figures.push((draw, [wait(&run).0, cost(&run)]));
+                figures.push((draw, [wait(&run).0, cost(&run)]));
                 match meets(&lab.target, &run) {
                     true => odds.met += 1,
                     false => missed.push((draw, Arc::new(run))),
@@ -108,13 +105,19 @@ figures.push((draw, [wait(&run).0, cost(&run)]));
             }
         }
         missed.sort_by(|a, b| shortfall(&lab.target, &a.1).total_cmp(&shortfall(&lab.target, &b.1)));
-        Some(Tested { passed: missed.len() <= self.allowed, odds, is_whole: order.len() == self.draws && left.is_empty(), figures, missed })
+        Some(Tested {
+            passed: missed.len() <= self.allowed,
+            odds,
+            is_whole: order.len() == self.draws && left.is_empty(),
+            figures,
+            missed,
+        })
     }
 
     /// Tests in full, and has later screens take in the draws that missed.
     pub(crate) fn confirm(&mut self, lab: &Lab, set: &Set) -> Option<Tested> {
-        let tested = self.test(lab, set, Depth::Confirm)?;
-        self.missed_before.extend(tested.missed.iter().rev().take(self.allowed + 1).map(|(draw, _)| draw));
+        let tested = self.test(lab, set, Depth::All)?;
+        self.missed_before.extend(tested.missed.iter().rev().take(self.allowed + 3).map(|(draw, _)| draw));
         Some(tested)
     }
 

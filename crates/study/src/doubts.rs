@@ -100,7 +100,8 @@ impl Doubts {
         for Uncertain { path, low, high, number } in scenario.uncertain()? {
             found.push(Input::between(scenario.path(&path)?.to_string(), Doubt::Uncertain, number, low, high));
         }
-        let guess = |path: String| scenario.number(&path).ok().and_then(|it| Input::within(path, Doubt::Guessed, it, GUESS));
+        let guess =
+            |path: String| scenario.number(&path).ok().and_then(|it| Input::within(path, Doubt::Guessed, it, GUESS));
         let constants = if is_ideal(scenario) { Vec::new() } else { self.constants(scenario)? };
         for input in scenario.guessed().into_iter().filter_map(guess).chain(constants) {
             if found.iter().all(|other| other.path != input.path) {
@@ -121,7 +122,8 @@ impl Doubts {
                 Quantity::Number(number) => (Unit::Number, number),
                 Quantity::Switch(_) => return None,
             };
-            let (path, number) = (format!("model.{}", constant.name), Number { value: Some(value), unit, range: constant.range });
+            let (path, number) =
+                (format!("model.{}", constant.name), Number { value: Some(value), unit, range: constant.range });
             match constant.doubt {
                 Interval::None => None,
                 Interval::Factor(factor) => Input::within(path, Doubt::Assumed, number, factor),

@@ -35,7 +35,11 @@ impl Draws {
 
     /// It has the scenario's seed plus `draw`.
     pub(crate) fn set(&self, draw: usize) -> Set {
-        let values = self.inputs.iter().enumerate().map(|(place, it)| (it.path.clone(), it.number.write(self.value(place, draw))));
+        let values = self
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(place, it)| (it.path.clone(), it.number.write(self.value(place, draw))));
         values.chain([("job.seed".into(), ((self.seed + draw as u64) as i64).into())]).collect()
     }
 
@@ -48,7 +52,8 @@ impl Draws {
             _ => 0.5,
         };
         let weighted: Vec<_> = self.inputs.iter().map(weight).enumerate().filter(|(_, weight)| *weight > 0.0).collect();
-        let hardness = |draw| weighted.iter().map(|&(input, weight)| weight * self.value(input, draw).ln()).sum::<f64>();
+        let hardness =
+            |draw| weighted.iter().map(|&(input, weight)| weight * self.value(input, draw).ln()).sum::<f64>();
         let mut order: Vec<_> = (0..self.count).map(|draw| (hardness(draw), draw)).collect();
         order.sort_by(|a, b| b.0.total_cmp(&a.0));
         order.into_iter().map(|(_, draw)| draw).collect()

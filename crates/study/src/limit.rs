@@ -168,9 +168,9 @@ impl Search<'_> {
                     changes.extend(in_updates(scenario, MinNumWorkers, |floor| floor.min(count)));
                 }
             }
-            (Some(HarnessThreads), _) => {
-                changes.extend(changes::threads(scenario, count).into_iter().filter(|(name, _)| name != HarnessThreads.name()))
-            }
+            (Some(HarnessThreads), _) => changes.extend(
+                changes::threads(scenario, count).into_iter().filter(|(name, _)| name != HarnessThreads.name()),
+            ),
             _ => {}
         }
         changes
@@ -265,7 +265,8 @@ impl Search<'_> {
     /// The scenario's own figures under the value, if they hold.
     fn run(&self, value: f64) -> Result<(Set, Run), Box<Beyond>> {
         let (lab, set) = (self.lab, self.set(value));
-        let beyond = Beyond { set: set.clone(), misses: Vec::new(), finding: None, refusal: None, result: None, tested: None };
+        let beyond =
+            Beyond { set: set.clone(), misses: Vec::new(), finding: None, refusal: None, result: None, tested: None };
         let run = lab.run(&set).map_err(|error| Beyond { refusal: Some(error.to_string()), ..beyond.clone() })?;
         let misses = misses(&lab.target, &run);
         let finding = self.until.filter(|_| misses.is_empty()).and_then(|kind| {

@@ -11,7 +11,9 @@ use rand::{RngExt, SeedableRng};
 /// `DFSIM_SEEDS=100..200` tries others.
 pub(crate) fn seeds(usual: Range<u64>) -> Range<u64> {
     let asked = std::env::var("DFSIM_SEEDS").ok();
-    asked.and_then(|range| range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap())).unwrap_or(usual)
+    asked
+        .and_then(|range| range.split_once("..").map(|(from, to)| from.parse().unwrap()..to.parse().unwrap()))
+        .unwrap_or(usual)
 }
 
 pub(crate) struct Dice(pub(crate) Xoshiro256PlusPlus);
@@ -79,7 +81,9 @@ pub(crate) fn random_job(seed: u64) -> Scenario {
     match (streaming, dice.whole(1.0, 3.4)) {
         (false, _) => line!("elements = {:.0}\nfiles = {}", rate * minutes * 60.0, dice.whole(30.0, 3000.0)),
         (true, 1) => line!("rate = '{rate}/s'"),
-        (true, 2) => line!("rate = {{ mean = '{rate}/s', peak = '{:.0}/s', period = '3 h' }}", rate * dice.between(1.2, 1.9)),
+        (true, 2) => {
+            line!("rate = {{ mean = '{rate}/s', peak = '{:.0}/s', period = '3 h' }}", rate * dice.between(1.2, 1.9))
+        }
         (true, _) => {
             let at = |minutes: u32, share: f64| format!("{{ at = '{minutes} min', rate = '{:.0}/s' }}", rate * share);
             line!("rate = [{}, {}, {}]", at(0, 0.5), at(50, dice.between(0.8, 1.6)), at(90, 0.5));
@@ -98,7 +102,11 @@ pub(crate) fn random_job(seed: u64) -> Scenario {
     line!(if has_table { 1.0 } else { 0.0 } => "side_inputs = [{{ from = 'Table', view = '{}' }}]", dice.pick(&["dict", "list", "multimap"]));
     if dice.chance(0.6) {
         let kind = dice.pick(&["group_by_key", "combine", "map"]);
-        line!("[[step]]\nname = 'Group'\nkind = '{kind}'\ncpu = '{:.0} us'\nkeys.count = {}", cpu * dice.between(0.03, 0.5), dice.whole(2e3, 1e6));
+        line!(
+            "[[step]]\nname = 'Group'\nkind = '{kind}'\ncpu = '{:.0} us'\nkeys.count = {}",
+            cpu * dice.between(0.03, 0.5),
+            dice.whole(2e3, 1e6)
+        );
         line!(0.4 => "keys.hot = [{:.4}]", dice.between(0.002, 0.08));
         line!(if kind == "map" { 0.0 } else { if_stream } => "window = '{} s'", dice.pick(&["30", "60"]));
         line!(if kind == "map" { if_stream } else { 0.0 } => "state = {{ size = '200 B', lifetime = '10 min' }}");

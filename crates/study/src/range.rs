@@ -55,11 +55,16 @@ fn widest(lab: &Lab, draws: &Draws, drawn: &[(usize, Replica)], run: &Run) -> Op
         .map(|(place, input)| {
             let values: Vec<_> = drawn.iter().map(|&(draw, _)| draws.value(place, draw).ln()).collect();
             // Among many constants, a few draws single one out by chance more often than not.
-            let is_likely = input.source != Doubt::Assumed || [COST_FACTOR, FAMILY_FACTOR].contains(&input.path.as_str());
+            let is_likely =
+                input.source != Doubt::Assumed || [COST_FACTOR, FAMILY_FACTOR].contains(&input.path.as_str());
             let correlation = covariance(&values, &sizes) / (deviation(&values) * deviation(&sizes)).max(1e-12);
             let worse = if correlation < 0.0 { input.low } else { input.high };
             let set = Set::from([(input.path.clone(), input.number.write(worse))]);
-            (correlation.abs() + if is_likely { 0.5 } else { 0.0 }, set, Widest { path: input.path.clone(), source: input.source })
+            (
+                correlation.abs() + if is_likely { 0.5 } else { 0.0 },
+                set,
+                Widest { path: input.path.clone(), source: input.source },
+            )
         })
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));

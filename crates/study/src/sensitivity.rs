@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::Progress;
+use crate::changes::{service_path, step_path};
 pub use crate::doubts::Doubt;
 use crate::doubts::{Doubts, Input};
-use crate::changes::{service_path, step_path};
 use crate::lab::Lab;
 use crate::target::{cost, meets, wait};
 

@@ -32,22 +32,52 @@ pub struct Verdict {
 /// What was measured, beside its limit.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Figure {
-    Outcome { outcome: Outcome, failure: Option<Failure>, behind: Seconds },
+    Outcome {
+        outcome: Outcome,
+        failure: Option<Failure>,
+        behind: Seconds,
+    },
     /// A duration, a latency or a recovery. None for a recovery with no fault.
-    Time { is: Option<Seconds>, limit: Seconds },
+    Time {
+        is: Option<Seconds>,
+        limit: Seconds,
+    },
     /// `simulated` is the traffic that the run's other figures cover.
-    Backlog { worst: Option<WorstMoment>, simulated: Seconds, limit: Seconds },
-    Cost { is: f64, limit: f64, is_hourly: bool },
-    Vcpus { is: u32, limit: u32 },
-    Memory { needed: Bytes, limit: Bytes, headroom: f64 },
+    Backlog {
+        worst: Option<WorstMoment>,
+        simulated: Seconds,
+        limit: Seconds,
+    },
+    Cost {
+        is: f64,
+        limit: f64,
+        is_hourly: bool,
+    },
+    Vcpus {
+        is: u32,
+        limit: u32,
+    },
+    Memory {
+        needed: Bytes,
+        limit: Bytes,
+        headroom: f64,
+    },
     /// `odds` is None if the draws were stopped once too many had missed.
-    Draws { odds: Option<Odds>, confidence: f64, nearest_miss: Option<Box<Verdict>> },
+    Draws {
+        odds: Option<Odds>,
+        confidence: f64,
+        nearest_miss: Option<Box<Verdict>>,
+    },
 }
 
 impl Verdict {
     pub(crate) fn of_draws(target: &Target, Tested { passed, odds, is_whole, missed, .. }: &Tested) -> Self {
         let nearest = missed.first().filter(|_| !passed).and_then(|(_, run)| misses(target, run).into_iter().next());
-        let figure = Figure::Draws { odds: is_whole.then_some(*odds), confidence: target.confidence, nearest_miss: nearest.map(Box::new) };
+        let figure = Figure::Draws {
+            odds: is_whole.then_some(*odds),
+            confidence: target.confidence,
+            nearest_miss: nearest.map(Box::new),
+        };
         Self { goal: Goal::Confidence, met: *passed, figure }
     }
 }
@@ -55,7 +85,8 @@ impl Verdict {
 /// Every goal of the target. A job that does not work is judged on that alone, as its other figures mean little.
 pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
     let verdict = |goal, met, figure| Verdict { goal, met, figure };
-    let time = |goal, is: Option<Seconds>, limit| verdict(goal, is.is_none_or(|is| is <= limit), Figure::Time { is, limit });
+    let time =
+        |goal, is: Option<Seconds>, limit| verdict(goal, is.is_none_or(|is| is <= limit), Figure::Time { is, limit });
     let stream = run.streaming.as_ref();
     let backlog = || {
         let (worst, limit) = (stream.and_then(|stream| stream.worst_in_own_traffic.clone()), target.backlog_limit());
@@ -81,8 +112,14 @@ pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
     }
     let (price, vcpus, memory) = (cost(run), run.vcpus_peak, &run.memory);
     let is_hourly = stream.is_some();
-    all.extend(target.max_cost.map(|limit| verdict(Goal::MaxCost, price <= limit, Figure::Cost { is: price, limit, is_hourly })));
-    all.extend(target.max_vcpus.map(|limit| verdict(Goal::MaxVcpus, vcpus <= limit, Figure::Vcpus { is: vcpus, limit })));
+    all.extend(
+        target
+            .max_cost
+            .map(|limit| verdict(Goal::MaxCost, price <= limit, Figure::Cost { is: price, limit, is_hourly })),
+    );
+    all.extend(
+        target.max_vcpus.map(|limit| verdict(Goal::MaxVcpus, vcpus <= limit, Figure::Vcpus { is: vcpus, limit })),
+    );
     let figure = Figure::Memory { needed: memory.needed, limit: memory.limit, headroom: target.memory_headroom };
     all.push(verdict(Goal::MemoryHeadroom, memory.fill() <= 1.0 - target.memory_headroom, figure));
     all

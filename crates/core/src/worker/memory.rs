@@ -95,6 +95,12 @@ impl Memory {
         (self.total() - self.heap_used + heap).min(shape.machine.memory)
     }
 
+    /// In place of a forecast, for a VM that cannot die. Its JVM makes no garbage, so any thrashing starts afresh later.
+    pub(crate) fn rest(&mut self) -> (Instant, Cause) {
+        (self.changed, self.thrashing_from) = (false, Instant::NEVER);
+        (Instant::NEVER, Cause::OutOfMemory)
+    }
+
     /// When and how the VM dies if memory goes on at this slope.
     pub(crate) fn forecast(&mut self, now: Instant, slope: Slope, shape: &Shape, job: &Job) -> (Instant, Cause) {
         self.changed = false;

@@ -288,8 +288,10 @@ impl Worker {
             self.rates.solve(&mut self.threads.lanes, self.speed, gc, spec, loads);
         }
         let slope = self.threads.slope(|stage| self.memory.is_heap(Some(spec.stages[stage].sdk)));
-        let death = self.memory.forecast(now, slope, &spec.shape, spec.job);
-        self.death = if mortal { death } else { (Instant::NEVER, death.1) };
+        self.death = match mortal {
+            true => self.memory.forecast(now, slope, &spec.shape, spec.job),
+            false => self.memory.rest(),
+        };
         self.report_memory(spec, meter);
     }
 

@@ -62,7 +62,8 @@ pub fn comparison(comparison: &Comparison) -> Document {
     document.blocks.push(Block::Table(details));
 
     let shown = |value| Some(plain_value(value)).filter(|value| !value.is_empty()).unwrap_or("default".into());
-    let options = cases.iter().map(|case| [case.name.clone()].into_iter().chain(case.options.values().map(shown)).collect());
+    let options =
+        cases.iter().map(|case| [case.name.clone()].into_iter().chain(case.options.values().map(shown)).collect());
     let head = ["Case"].into_iter().chain(cases[0].options.keys().map(String::as_str));
     let options = Table::new(head, options.filter(|_| !cases[0].options.is_empty()));
     document.section("Options that differ", [Block::Table(options)]);
@@ -87,7 +88,9 @@ fn verdict(Comparison { cases, fastest, cheapest }: &Comparison) -> Verdict {
     let failing = cases.iter().filter(|case| !case.result.outcome.works()).count();
     let all = count(cases.len() as f64, "case");
     details.extend((failing > 0).then(|| format!("The job does not work in {failing} of {all}.")));
-    details.extend((missing > failing).then(|| format!("It misses its target in {missing} of {all}, and none of those can win.")));
+    details.extend(
+        (missing > failing).then(|| format!("It misses its target in {missing} of {all}, and none of those can win.")),
+    );
     let shown = |lead: &Lead| figures(&cases[lead.case].result, Some(&cases[0].result));
     let called = |title: &str, lead: &Lead, column: usize| {
         let name = &cases[lead.case].name;
@@ -97,7 +100,12 @@ fn verdict(Comparison { cases, fastest, cheapest }: &Comparison) -> Verdict {
         }
     };
     let headline = match fastest == cheapest && fastest.too_close_to_call.is_empty() {
-        true => format!("Fastest and cheapest: {}, at {} and {}.", cases[fastest.case].name, shown(fastest)[0], shown(fastest)[1]),
+        true => format!(
+            "Fastest and cheapest: {}, at {} and {}.",
+            cases[fastest.case].name,
+            shown(fastest)[0],
+            shown(fastest)[1]
+        ),
         false => format!("{} {}", called("Fastest", fastest, 0), called("Cheapest", cheapest, 1)),
     };
     Verdict { tone: if missing == 0 { Tone::Good } else { Tone::Warning }, headline, details }

@@ -35,7 +35,9 @@ pub fn explanation(name: &str, explanation: &Explanation) -> Document {
         }
         blocks.extend(trials(&finding.fixes, finding.cheapest(), &finding.no_help, explanation));
         if finding.fixes.is_empty() {
-            blocks.push(Block::Text("No change to the options or the pipeline was found that helps by 5% or more.".into()));
+            blocks.push(Block::Text(
+                "No change to the options or the pipeline was found that helps by 5% or more.".into(),
+            ));
         }
         document.section(format!("{}. {}", place + 1, title(&finding.symptom)), blocks);
     }
@@ -58,7 +60,10 @@ fn trials(fixes: &[Fix], cheapest: Option<usize>, no_help: &[Fix], explanation: 
         let [time, cost, memory] = figures(run, Some(base));
         let cost = if run.outcome.works() { cost } else { String::new() };
         let clears = shows_clearing.then(|| clearing(run).map(|time| time.to_string()).unwrap_or_default());
-        [name, actions.iter().map(action).collect::<Vec<_>>().join(". "), time, cost, memory].into_iter().chain(clears).collect()
+        [name, actions.iter().map(action).collect::<Vec<_>>().join(". "), time, cost, memory]
+            .into_iter()
+            .chain(clears)
+            .collect()
     });
     let [time, price] = labels(base.streaming.is_some());
     let table = Table::new(
@@ -69,7 +74,10 @@ fn trials(fixes: &[Fix], cheapest: Option<usize>, no_help: &[Fix], explanation: 
     // A fix is not to blame for a goal that the job already missed.
     let harms = named.iter().flat_map(|(name, fix)| {
         let is_new = |miss: &&Verdict| explanation.misses.iter().all(|old| old.goal != miss.goal);
-        fix.misses.iter().filter(is_new).map(move |miss| Block::Text(format!("Under {name} the job {}.", message(miss))))
+        fix.misses
+            .iter()
+            .filter(is_new)
+            .map(move |miss| Block::Text(format!("Under {name} the job {}.", message(miss))))
     });
     let code = (!fixes.is_empty()).then(|| Block::Code(commands.collect::<Vec<_>>().join("\n")));
     (!table.rows.is_empty()).then_some(Block::Table(table)).into_iter().chain(code).chain(harms).collect()
@@ -94,8 +102,7 @@ fn chart(explanation: &Explanation) -> Option<Chart> {
             });
             Series::new(name).bars(bars).look(look)
         });
-    let names =
-        Axis::names("", rows.iter().map(|(_, action, _)| shorten(action, 44)));
+    let names = Axis::names("", rows.iter().map(|(_, action, _)| shorten(action, 44)));
     let chart = Chart::new(CHART, "What each change gives", Axis::new(time, Unit::Time), names);
     (rows.len() > 1)
         .then(|| chart.note("Every bar is a simulated run.").with_all(series.filter(|series| !series.bars.is_empty())))

@@ -46,8 +46,12 @@ pub fn explanation(it: &Explanation) -> Value {
     };
     let findings = it.findings.iter().map(|finding| {
         let marked = |(place, it)| joined(json!({ "cheapest": finding.cheapest() == Some(place) }), fix(it));
-        let (fixes, no_help): (Value, Value) = (finding.fixes.iter().enumerate().map(marked).collect(), finding.no_help.iter().map(fix).collect());
-        joined(symptom(&finding.symptom), json!({ "lifted": finding.symptom.lifted.as_deref(), "fixes": fixes, "no_help": no_help }))
+        let (fixes, no_help): (Value, Value) =
+            (finding.fixes.iter().enumerate().map(marked).collect(), finding.no_help.iter().map(fix).collect());
+        joined(
+            symptom(&finding.symptom),
+            json!({ "lifted": finding.symptom.lifted.as_deref(), "fixes": fixes, "no_help": no_help }),
+        )
     });
     json!({
         "result": it.result,
@@ -63,7 +67,10 @@ pub fn plan(it: &Plan) -> Value {
         let Choice { set, flags, autoscales, misses, odds, result } = it;
         json!({ "set": set, "flags": flags, "autoscales": autoscales, "misses": verdicts(misses), "odds": odds, "result": result })
     };
-    let bolder = it.bolder.iter().map(|it| joined(json!({ "bet": it.bet, "saves": it.saves, "trial_run": trial_run(it) }), choice(&it.choice)));
+    let bolder = it
+        .bolder
+        .iter()
+        .map(|it| joined(json!({ "bet": it.bet, "saves": it.saves, "trial_run": trial_run(it) }), choice(&it.choice)));
     let losers = it.runners_up.iter().map(|it| joined(choice(&it.choice), json!({ "lost_because": lost_because(it) })));
     json!({
         "best": it.best.as_ref().map(choice),

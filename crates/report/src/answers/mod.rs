@@ -18,8 +18,8 @@ pub use uncertainty::{sensitivity, tornadoes};
 
 use dfsim_core::Run;
 use dfsim_scenario::Set;
-use dfsim_study::target::{Verdict, cost, wait};
 use dfsim_study::Symptom;
+use dfsim_study::target::{Verdict, cost, wait};
 
 use crate::chart::Chart;
 use crate::document::{Block, Document};

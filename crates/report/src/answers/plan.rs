@@ -30,15 +30,21 @@ pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
         document.section("What blocks it", [Block::List(reasons.collect()), Block::Text(hint.into())]);
     }
     let bolder = plan.bolder.iter().flat_map(|saving| {
-        let gain = saving.saves.map_or("meet the target".into(), |share| format!("save {} of the plan's cost", percent(share)));
+        let gain = saving
+            .saves
+            .map_or("meet the target".into(), |share| format!("save {} of the plan's cost", percent(share)));
         let text = format!("{} could {gain}: {} {}", bet(saving.bet), described(&saving.choice), trial_run(saving));
         [Block::Text(text), flags(&saving.choice)]
     });
     document.section("Bolder, after one trial run", bolder);
-    let others =
-        [("Meets the target in every draw", &plan.safer), ("On your own machine type", &plan.plain), ("No slower than as given", &plan.as_fast)];
+    let others = [
+        ("Meets the target in every draw", &plan.safer),
+        ("On your own machine type", &plan.plain),
+        ("No slower than as given", &plan.as_fast),
+    ];
     for (heading, choice) in others.into_iter().filter_map(|(heading, choice)| Some((heading, choice.as_ref()?))) {
-        let text = described(choice) + &plan.best.as_ref().map(|best| against(choice, best, "the plan")).unwrap_or_default();
+        let text =
+            described(choice) + &plan.best.as_ref().map(|best| against(choice, best, "the plan")).unwrap_or_default();
         document.section(heading, [Block::Text(text), flags(choice)]);
     }
 
@@ -73,7 +79,8 @@ fn verdict(plan: &Plan) -> Verdict {
     let Some(best) = &plan.best else {
         return Verdict { tone: Tone::Bad, headline: "No pool was found that meets the target.".into(), details };
     };
-    let odds = best.odds.map(|odds| format!("It meets the target in {} of {}.", odds.met, count(odds.draws as f64, "draw")));
+    let odds =
+        best.odds.map(|odds| format!("It meets the target in {} of {}.", odds.met, count(odds.draws as f64, "draw")));
     if best.set.is_empty() {
         let headline = format!("Keep the options as they are: {}", described(best));
         return Verdict { tone: Tone::Good, headline, details: odds.into_iter().collect() };
@@ -101,7 +108,9 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
              The draws allow for no gain at all, but it would then cost more.",
             if assumed { ", a speed that is assumed" } else { ", as CoreMark does" }
         ),
-        Caveat::UnstatedMemory => "It has less memory a vCPU, and no step states its memory: check a real run's peak.".into(),
+        Caveat::UnstatedMemory => {
+            "It has less memory a vCPU, and no step states its memory: check a real run's peak.".into()
+        }
         Caveat::MoreCallers { now, before } => format!(
             "It runs {} at once, up from {}. If what they wait for has a limit, state it as a [service].",
             count(now, "thread"),
@@ -117,8 +126,12 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
             let effect = time.map_or("never catches up".into(), |time| format!("takes {time} to catch up"));
             format!("After a pause of {pause} it {effect}. {backlog}")
         }
-        Caveat::FallsBehind(age) => format!("It is up to {age} behind. Set `max_backlog` or `max_latency` in [target] to bound that."),
-        Caveat::NoDeadline => "With no `deadline` in [target], a slow pool can win. The frontier shows what speed costs.".into(),
+        Caveat::FallsBehind(age) => {
+            format!("It is up to {age} behind. Set `max_backlog` or `max_latency` in [target] to bound that.")
+        }
+        Caveat::NoDeadline => {
+            "With no `deadline` in [target], a slow pool can win. The frontier shows what speed costs.".into()
+        }
     }
 }
 
@@ -139,7 +152,9 @@ pub(super) fn trial_run(Saving { bet, choice, .. }: &Saving) -> String {
     match bet {
         Bet::Speed => format!("To settle it, run {calibrate}."),
         Bet::Arm => format!("To settle it, build the container and its native dependencies for Arm. Run {calibrate}."),
-        Bet::ShuffleOnWorkers => "To settle it, run it once in full and compare the bills: a sample would fit in memory.".into(),
+        Bet::ShuffleOnWorkers => {
+            "To settle it, run it once in full and compare the bills: a sample would fit in memory.".into()
+        }
         Bet::ShuffleInService => format!("To settle it, run it {work} and compare the bills."),
         Bet::DefaultDisk => format!("To settle it, run it {work} and see that the container and its local files fit."),
     }

@@ -72,7 +72,8 @@ impl Document {
 
     /// Puts warnings right under the verdict. A terminal gets them on standard error instead.
     pub fn warn(&mut self, warnings: &[String]) {
-        let warnings: Vec<_> = warnings.iter().map(|warning| format!("Warning: {}.", warning.trim_end_matches('.'))).collect();
+        let warnings: Vec<_> =
+            warnings.iter().map(|warning| format!("Warning: {}.", warning.trim_end_matches('.'))).collect();
         self.blocks.splice(0..0, (!warnings.is_empty()).then_some(Block::List(warnings)));
     }
 

@@ -1,13 +1,13 @@
 //! What is said of a streaming run: whether it keeps up, its worst moment, its figures and its warnings.
 
 use dfsim_core::{Job, Outcome, Run, Seconds, ShortBatch, ShortBatchCause, StreamingRun, WorstMoment};
-use dfsim_study::target::too_far_behind;
 use dfsim_study::spread::Spread;
+use dfsim_study::target::too_far_behind;
 
 use super::{range, trouble};
 use crate::document::Fact;
-use crate::words::{is_past_the_end, when, why};
 use crate::text::{count, number, rate, usd};
+use crate::words::{is_past_the_end, when, why};
 
 /// The worst moment of a job that catches up, if nobody would call that keeping up, whatever the target allows.
 pub(super) fn far_behind(stream: &StreamingRun) -> Option<&WorstMoment> {
@@ -35,9 +35,17 @@ pub(super) fn headline(run: &Run, stream: &StreamingRun, spread: Option<&Spread>
 
 pub(super) fn details(run: &Run, stream: &StreamingRun) -> Vec<String> {
     let told = |opening: &str, moment: &WorstMoment| {
-        format!("{opening} {} behind, {}, because {}.", moment.backlog, when(run.duration - run.overhead, moment), why(moment))
+        format!(
+            "{opening} {} behind, {}, because {}.",
+            moment.backlog,
+            when(run.duration - run.overhead, moment),
+            why(moment)
+        )
     };
-    let unseen = stream.worst_in_own_traffic.as_ref().filter(|own| stream.catches_up && is_past_the_end(run.duration - run.overhead, own));
+    let unseen = stream
+        .worst_in_own_traffic
+        .as_ref()
+        .filter(|own| stream.catches_up && is_past_the_end(run.duration - run.overhead, own));
     let own = too_far_behind(run).or(far_behind(stream)).or(unseen);
     let is_own = |worst: &&WorstMoment| {
         own.is_some_and(|own| own.cause == worst.cause && (own.at - worst.at).0.abs() <= Seconds::MINUTE.0)

@@ -111,7 +111,8 @@ pub(super) fn services(run: &Run, scenario: &dfsim_scenario::Scenario) -> Table 
     let stated = scenario.job().map(|job| job.services).unwrap_or_default();
     let rows = stated.iter().filter_map(|service| {
         let measured = run.services.get(&service.name)?;
-        let load = |peak: String, limit: Option<String>| limit.map_or(peak.clone(), |limit| format!("{peak} of {limit}"));
+        let load =
+            |peak: String, limit: Option<String>| limit.map_or(peak.clone(), |limit| format!("{peak} of {limit}"));
         Some(vec![
             shorten(&service.name, 60),
             load(rate(measured.peak_calls_per_s), service.calls_per_s.map(rate)),

@@ -1,8 +1,8 @@
 //! A run in a few sentences and figures.
 
 use dfsim_core::{Cause, Outcome, Run, WorkerLayout};
-use dfsim_study::target::too_far_behind;
 use dfsim_study::spread::Spread;
+use dfsim_study::target::too_far_behind;
 
 use super::{range, streaming};
 use crate::document::{Fact, Tone, Verdict};

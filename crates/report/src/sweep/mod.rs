@@ -10,16 +10,16 @@ use std::collections::{BTreeMap, HashSet};
 use dfsim_core::{Run, Seconds};
 use dfsim_scenario::{Scenario, Set};
 use dfsim_study::spread::Spread;
-use dfsim_study::target::verdicts;
-use serde::Serialize;
 use dfsim_study::sweep::{Point, Sweep, THREADS};
+use dfsim_study::target::verdicts;
 use dfsim_study::target::{Goal, cost};
+use serde::Serialize;
 
 use crate::chart::Chart;
 use crate::document::{Block, Document, Table, Tone, Verdict};
 use crate::run::spread::chances;
 use crate::run::{facts, layout};
-use crate::text::{percent, count, number, percent, rate, shell, usd};
+use crate::text::{count, number, percent, rate, shell, usd};
 use crate::{File, PAGE};
 use view::{View, throughput, time, trouble_at};
 
@@ -103,7 +103,8 @@ pub fn json(sweep: &Sweep) -> impl Serialize {
 /// What the best point had to do.
 fn rule(view: &View, point: &Point, run: &Run) -> String {
     let target = view.scenario.with(&point.set).map_or(view.scenario.target(), |scenario| scenario.target());
-    let goals: Vec<_> = verdicts(&target, run).iter().filter(|verdict| verdict.met).map(crate::words::message).collect();
+    let goals: Vec<_> =
+        verdicts(&target, run).iter().filter(|verdict| verdict.met).map(crate::words::message).collect();
     let drawn = match point.spread {
         Some(_) => format!("A point had to do so in {} of its replicas too.", percent(target.confidence)),
         None => "That is on the scenario's own figures, with no margin for doubt: `dfsim check` adds that.".into(),

@@ -35,7 +35,9 @@ fn parts(Action { change, name, sdk }: &Action) -> [String; 3] {
         PrimeMemory(gib) => (format!("ask Prime for {gib} GiB a worker"), String::new()),
         VerticalScaling => ("turn on vertical autoscaling".into(), String::new()),
         OneProcess => ("run one Python process a worker".into(), ", which uses one vCPU".into()),
-        ProcessEachVcpu => ("run one Python process a vCPU".into(), ": drop the experiment no_use_multiple_sdk_containers".into()),
+        ProcessEachVcpu => {
+            ("run one Python process a vCPU".into(), ": drop the experiment no_use_multiple_sdk_containers".into())
+        }
         Disk(gb) => (format!("use disks of {gb} GB"), String::new()),
         Ssd => ("use SSDs".into(), String::new()),
         Fuse => ("read the files through Cloud Storage FUSE".into(), ", with no download".into()),
@@ -43,8 +45,13 @@ fn parts(Action { change, name, sdk }: &Action) -> [String; 3] {
         StreamingEngine => ("use Streaming Engine".into(), String::new()),
         WorkerShuffle => ("shuffle on the workers' SSDs".into(), ", where a lost VM can fail the job".into()),
         Cache(mb) => (format!("give each process a cache of {mb} MB"), String::new()),
-        DeadLetter => (format!("catch the error in {name}"), ", and send those elements to a dead-letter output".into()),
-        ModelCopies(n) => (format!("serve {name} from {}", count(n, "shared copy")), format!(": model_copies={n}, or MultiProcessShared")),
+        DeadLetter => {
+            (format!("catch the error in {name}"), ", and send those elements to a dead-letter output".into())
+        }
+        ModelCopies(n) => (
+            format!("serve {name} from {}", count(n, "shared copy")),
+            format!(": model_copies={n}, or MultiProcessShared"),
+        ),
         Partitions(n) => (format!("give the source {n} partitions"), String::new()),
         FreeShards => (format!("let Dataflow choose the shards of {name}"), String::new()),
         Shards(n) => (format!("write {n} shards in {name}"), String::new()),
@@ -53,37 +60,57 @@ fn parts(Action { change, name, sdk }: &Action) -> [String; 3] {
         ReportProgress => (format!("have {name} report progress and split"), String::new()),
         InitialSplits(n) => (format!("split {name} into {n} ranges at the start"), String::new()),
         Files(n) => (format!("store the input as {n} equal files"), String::new()),
-        CutSlowRecords(n) => (format!("cut each slow record into {n} before {name}"), ", or make it a splittable DoFn".into()),
+        CutSlowRecords(n) => {
+            (format!("cut each slow record into {n} before {name}"), ", or make it a splittable DoFn".into())
+        }
         Salt { ways, is_join } => {
             let then = if is_join { ", copying the smaller side to each" } else { ", then merge the parts" };
             (format!("salt the keys of {name} {ways} ways"), then.into())
         }
-        Combine => (format!("make {name} a {}", by_sdk(["CombinePerKey", "Combine.perKey", "beam.CombinePerKey"])), String::new()),
-        HotKeyFanout(n) => {
-            (format!("fan {name} out {n} ways"), with(["with_hot_key_fanout", "withHotKeyFanout", "a first combine on a salted key"]))
-        }
-        ShardedKeys => {
-            (format!("let Dataflow shard the keys of {name}"), with(["GroupIntoBatches.WithShardedKey", "withShardedKey()", "a sharded key"]))
-        }
+        Combine => (
+            format!("make {name} a {}", by_sdk(["CombinePerKey", "Combine.perKey", "beam.CombinePerKey"])),
+            String::new(),
+        ),
+        HotKeyFanout(n) => (
+            format!("fan {name} out {n} ways"),
+            with(["with_hot_key_fanout", "withHotKeyFanout", "a first combine on a salted key"]),
+        ),
+        ShardedKeys => (
+            format!("let Dataflow shard the keys of {name}"),
+            with(["GroupIntoBatches.WithShardedKey", "withShardedKey()", "a sharded key"]),
+        ),
         FinerKey(n) => (format!("give {name} a finer key"), format!(", {n} for each one now")),
-        Reshuffle => (format!("add {} after {name}", by_sdk(["beam.Reshuffle()", "Redistribute.arbitrarily()", "beam.Reshuffle"])), String::new()),
+        Reshuffle => (
+            format!(
+                "add {} after {name}",
+                by_sdk(["beam.Reshuffle()", "Redistribute.arbitrarily()", "beam.Reshuffle"])
+            ),
+            String::new(),
+        ),
         NoReshuffle => (format!("drop the Reshuffle after {name}"), String::new()),
-        PassReferences => (format!("have {name} pass on where its data is stored"), ", and add the time to fetch it".into()),
+        PassReferences => {
+            (format!("have {name} pass on where its data is stored"), ", and add the time to fetch it".into())
+        }
         SharedSetup => (format!("set {name} up once a process"), singleton),
         SharedMemory => (format!("share what {name} holds within a process"), singleton),
-        LazySideInputs => {
-            (format!("read the side inputs of {name} on demand"), with(["AsIter or AsMultiMap", "View.asIterable or View.asMultimap", "an iterator"]))
-        }
+        LazySideInputs => (
+            format!("read the side inputs of {name} on demand"),
+            with(["AsIter or AsMultiMap", "View.asIterable or View.asMultimap", "an iterator"]),
+        ),
         Iterate => {
-            let join = by_sdk([", which in a join takes a GroupByKey of tagged values in place of CoGroupByKey", "", ""]);
+            let join =
+                by_sdk([", which in a join takes a GroupByKey of tagged values in place of CoGroupByKey", "", ""]);
             (format!("iterate over a key's values in {name} without collecting them"), join.into())
         }
         BatchSize(n) => (format!("use batches of {n} in {name}"), String::new()),
         EmitAsMade => (format!("have {name} emit each output as it is made"), String::new()),
-        BatchCalls(n) => {
-            (format!("send {n} elements a call from {name}"), with(["BatchElements", "a buffer flushed in @FinishBundle", "a buffer flushed in FinishBundle"]))
+        BatchCalls(n) => (
+            format!("send {n} elements a call from {name}"),
+            with(["BatchElements", "a buffer flushed in @FinishBundle", "a buffer flushed in FinishBundle"]),
+        ),
+        OpenCalls(n) => {
+            (format!("keep {n} calls open from each thread of {name}"), ", with an asynchronous client".into())
         }
-        OpenCalls(n) => (format!("keep {n} calls open from each thread of {name}"), ", with an asynchronous client".into()),
         RaiseLimits(factor) => (format!("have the limits of {name} raised {factor} times"), String::new()),
         WaitInTurn => (format!("make {name} wait its turn"), ", with a rate limiter and no cap on retries".into()),
     };

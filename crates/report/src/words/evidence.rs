@@ -51,14 +51,20 @@ pub fn title(symptom: &Symptom) -> String {
 
 pub fn evidence(symptom: &Symptom) -> String {
     let case = &*symptom.case;
-    let (step, stage) = (symptom.step.as_deref().and_then(|name| case.step(name)), symptom.stage.map(|it| &case.run.stages[it]));
+    let (step, stage) =
+        (symptom.step.as_deref().and_then(|name| case.step(name)), symptom.stage.map(|it| &case.run.stages[it]));
     let measured = match (stage.and_then(|stage| in_stage(symptom.kind, case, stage, step)), symptom.kind) {
         (Some(measured), _) => measured,
         (_, kind) if kind.is_memory() => memory(case, step),
         (_, kind) => in_job(kind, case, step),
     };
     let worst = too_far_behind(&case.run).filter(|_| symptom.lifted.is_some()).map(|worst| {
-        format!(" The job is {} behind, {}, because {}.", worst.backlog, when(case.run.duration - case.run.overhead, worst), why(worst))
+        format!(
+            " The job is {} behind, {}, because {}.",
+            worst.backlog,
+            when(case.run.duration - case.run.overhead, worst),
+            why(worst)
+        )
     });
     sentence(&measured) + &worst.unwrap_or_default() + &lifted(symptom).unwrap_or_default()
 }
@@ -66,17 +72,24 @@ pub fn evidence(symptom: &Symptom) -> String {
 fn lifted(Symptom { kind, lifted, case, .. }: &Symptom) -> Option<String> {
     let (run, base) = (lifted.as_ref()?, &case.run);
     let how = match kind {
-        _ if run.workers_peak > base.workers_peak && kind.is_of_the_pool() => format!("On {}", count(run.workers_peak, "worker")),
+        _ if run.workers_peak > base.workers_peak && kind.is_of_the_pool() => {
+            format!("On {}", count(run.workers_peak, "worker"))
+        }
         _ => "Without this limit".into(),
     };
-    let behind = |stream: &dfsim_core::StreamingRun| stream.worst.iter().chain(&stream.worst_in_own_traffic).map(|it| it.backlog).fold(Seconds::ZERO, Seconds::max);
+    let behind = |stream: &dfsim_core::StreamingRun| {
+        stream.worst.iter().chain(&stream.worst_in_own_traffic).map(|it| it.backlog).fold(Seconds::ZERO, Seconds::max)
+    };
     Some(match (run.streaming.as_ref().zip(base.streaming.as_ref()), run.outcome.works(), base.outcome.works()) {
         (_, false, _) => format!(" {how} the job still does not work, since it has another."),
         (None, _, true) => format!(" {how} the job takes {} in place of {}.", run.duration, base.duration),
         (None, ..) => format!(" {how} the job succeeds in {}.", run.duration),
         (Some((now, was)), _, true) => format!(
             " {how} its p99 is {} in place of {}, and its worst backlog {} in place of {}.",
-            now.latency.p99, was.latency.p99, behind(now), behind(was)
+            now.latency.p99,
+            was.latency.p99,
+            behind(now),
+            behind(was)
         ),
         (Some(_), ..) => format!(" {how} the job keeps up."),
     })
@@ -89,7 +102,11 @@ fn in_stage(kind: Bottleneck, case: &Case, stage: &StageRun, step: Option<&Step>
     let (threads, vcpus) = (count(case.run.threads_peak, "thread"), count(worker.vcpus, "vCPU"));
     let effect = match case.job.is_streaming() {
         true => ", and each is served by one thread at a time".into(),
-        false => format!(": the longest bundle runs for {}, and the pool has {}", stage.longest_bundle, count(case.threads_for(stage), "thread")),
+        false => format!(
+            ": the longest bundle runs for {}, and the pool has {}",
+            stage.longest_bundle,
+            count(case.threads_for(stage), "thread")
+        ),
     };
     Some(match kind {
         Bottleneck::HotKey => format!("one key holds {} of the values{effect}", percent(stage.largest_share)),
@@ -97,24 +114,38 @@ fn in_stage(kind: Bottleneck, case: &Case, stage: &StageRun, step: Option<&Step>
         Bottleneck::TooFewPartitions => format!("the source has {}{effect}", count(pieces, "partition")),
         Bottleneck::FixedShards => format!("the output is fixed at {}{effect}", count(pieces, "shard")),
         Bottleneck::UnsplittableInput => {
-            format!("the input is {} that cannot be split, the largest {} of it{effect}", count(pieces, "piece"), percent(stage.largest_share))
+            format!(
+                "the input is {} that cannot be split, the largest {} of it{effect}",
+                count(pieces, "piece"),
+                percent(stage.largest_share)
+            )
         }
         Bottleneck::Stragglers => format!("its bundles are never split once they have started{effect}"),
-        Bottleneck::FusedFanout => format!("the {} elements that each one expands to stay on its thread{effect}", number(step?.fanout)),
+        Bottleneck::FusedFanout => {
+            format!("the {} elements that each one expands to stay on its thread{effect}", number(step?.fanout))
+        }
         Bottleneck::SlowElement => {
             let slowest = step?.slow_elements.iter().map(|slow| slow.cpu).fold(Seconds::ZERO, Seconds::max);
             format!("one record costs {slowest} of CPU and is never divided{effect}")
         }
         Bottleneck::SlowSetup => format!("threads spend {} setting up DoFn instances", of_time(|time| time.setup)),
-        Bottleneck::SmallCache => format!("what its cache cannot hold is read again, and threads spend {} waiting", of_time(|time| time.wait)),
+        Bottleneck::SmallCache => {
+            format!("what its cache cannot hold is read again, and threads spend {} waiting", of_time(|time| time.wait))
+        }
         Bottleneck::CpuBound => {
             let total: Seconds = case.run.steps.iter().map(|step| step.cpu_time).sum();
             let most = case.run.steps.iter().find(|measured| step.is_some_and(|step| step.name == measured.name));
-            let whose = most.map(|step| format!(", and {} takes {} of the job's CPU time", step.name, percent(step.cpu_time / total)));
+            let whose = most.map(|step| {
+                format!(", and {} takes {} of the job's CPU time", step.name, percent(step.cpu_time / total))
+            });
             format!("a worker's {threads} can fill its {vcpus}{}", whose.unwrap_or_default())
         }
         Bottleneck::ModelBound => {
-            format!("threads spend {} queued for {}; {in_use}", of_time(|time| time.lock_queue), count(step?.model_copies?, "served model"))
+            format!(
+                "threads spend {} queued for {}; {in_use}",
+                of_time(|time| time.lock_queue),
+                count(step?.model_copies?, "served model")
+            )
         }
         Bottleneck::GilBound => format!(
             "{} on {vcpus}: threads spend {} queued for the interpreter lock; {in_use}",
@@ -138,7 +169,11 @@ fn in_job(kind: Bottleneck, Case { job, run, target, .. }: &Case, step: Option<&
         Bottleneck::ThrottledService => {
             let measured = service.and_then(|name| Some((name, run.services.get(name)?)));
             measured.map_or(String::new(), |(name, it)| {
-                format!("its calls to {name} are held back for {}, with up to {} open", it.throttled, number(it.peak_connections.ceil()))
+                format!(
+                    "its calls to {name} are held back for {}, with up to {} open",
+                    it.throttled,
+                    number(it.peak_connections.ceil())
+                )
             })
         }
         Bottleneck::Outage => {
@@ -146,15 +181,22 @@ fn in_job(kind: Bottleneck, Case { job, run, target, .. }: &Case, step: Option<&
                 Fault::Outage { lasts, .. } | Fault::JobDown { lasts, .. } => Some(lasts),
                 _ => None,
             });
-            let effect = run.streaming.as_ref().map_or("the work waits, and its workers are paid for".into(), |stream| {
-                let clears = stream.recovery.or(stream.backlog_clear).map_or("never catches up".into(), |time| format!("takes {time} to catch up"));
-                format!("the job falls {} behind, and {clears}", stream.backlog_peak)
-            });
+            let effect =
+                run.streaming.as_ref().map_or("the work waits, and its workers are paid for".into(), |stream| {
+                    let clears = stream
+                        .recovery
+                        .or(stream.backlog_clear)
+                        .map_or("never catches up".into(), |time| format!("takes {time} to catch up"));
+                    format!("the job falls {} behind, and {clears}", stream.backlog_peak)
+                });
             let what = service.map_or("the job".into(), |name| format!("the service {name}"));
             format!("{what} is down for {}: {effect}", lengths.fold(Seconds::ZERO, Seconds::max))
         }
         Bottleneck::FailingElements => {
-            format!("an element that throws fails its whole bundle, and the job has {}", count(run.retries as f64, "retry"))
+            format!(
+                "an element that throws fails its whole bundle, and the job has {}",
+                count(run.retries as f64, "retry")
+            )
         }
         Bottleneck::WorkerLimit => format!("the pool reaches its limit of {workers} with work for more"),
         Bottleneck::NotScaling if run.held_by_low_cpu => {
@@ -162,15 +204,25 @@ fn in_job(kind: Bottleneck, Case { job, run, target, .. }: &Case, step: Option<&
         }
         Bottleneck::NotScaling => format!("the job is behind, yet the pool stays at {workers} and {cpu} CPU"),
         Bottleneck::SlowScaling => {
-            format!("the pool grows to {workers} only once it is short, and each new one takes {} to start", job.model.added_start_up())
+            format!(
+                "the pool grows to {workers} only once it is short, and each new one takes {} to start",
+                job.model.added_start_up()
+            )
         }
         Bottleneck::Startup => format!("starting and stopping takes {} of the {}", run.overhead, run.duration),
         Bottleneck::Overprovisioned => format!("the {workers} use {cpu} of the CPU that is paid for"),
         Bottleneck::SpareMemory => {
-            format!("a worker needs {} of its {}, and memory is {} of the bill", run.memory.needed, run.worker.memory, percent(bill.memory / bill.total))
+            format!(
+                "a worker needs {} of its {}, and memory is {} of the bill",
+                run.memory.needed,
+                run.worker.memory,
+                percent(bill.memory / bill.total)
+            )
         }
         Bottleneck::ShuffleFees => format!("Dataflow Shuffle is {} of the bill", percent(bill.shuffle / bill.total)),
-        Bottleneck::OverBudget => format!("it costs {}, of {} allowed", usd(cost(run)), usd(target.max_cost.unwrap_or_default())),
+        Bottleneck::OverBudget => {
+            format!("it costs {}, of {} allowed", usd(cost(run)), usd(target.max_cost.unwrap_or_default()))
+        }
         Bottleneck::OverQuota => format!("its {workers} have {}", count(run.vcpus_peak, "vCPU")),
         _ => run.failure.as_ref().map(|failure| failure.message.clone()).unwrap_or_default(),
     }
@@ -186,7 +238,9 @@ fn memory(case: &Case, step: Option<&Step>) -> String {
             let heap = case.job.sdks().contains(&Sdk::Java) && memory.limit < run.worker.memory;
             format!("{} {}", if heap { thrashes } else { "workers are killed" }, count(run.oom_kills as f64, "time"))
         }
-        _ if memory.fill() > 1.0 - case.target.memory_headroom => format!("less than {} stays free", percent(case.target.memory_headroom)),
+        _ if memory.fill() > 1.0 - case.target.memory_headroom => {
+            format!("less than {} stays free", percent(case.target.memory_headroom))
+        }
         _ => format!("garbage collection takes {} of the CPU", percent(case.gc_share())),
     };
     let largest = memory.parts.iter().find(|part| part.step.is_some()).or(memory.parts.first());
@@ -196,10 +250,13 @@ fn memory(case: &Case, step: Option<&Step>) -> String {
 
 fn holder(part: &MemoryPart, step: Option<&Step>) -> String {
     let who = part.step.as_deref().unwrap_or("The system");
-    let each = |noun| format!("{who} holds {} in each of {}", part.bytes / part.copies.max(1.0), count(part.copies, noun));
+    let each =
+        |noun| format!("{who} holds {} in each of {}", part.bytes / part.copies.max(1.0), count(part.copies, noun));
     let collects = step.is_some_and(|step| matches!(step.kind, Kind::GroupByKey { collects: true, .. }));
     match part.scope {
-        Scope::Bundle if collects => format!("{who} holds {}, since all of a key's values are in memory at once", part.bytes),
+        Scope::Bundle if collects => {
+            format!("{who} holds {}, since all of a key's values are in memory at once", part.bytes)
+        }
         Scope::Bundle if part.copies < 1.5 => format!("{who} holds {} in one bundle", part.bytes),
         Scope::Process if part.copies >= 1.5 => each("SDK process"),
         Scope::Instance if part.copies >= 1.5 => each("DoFn instance"),

@@ -34,11 +34,17 @@ pub fn message(Verdict { goal, figure, .. }: &Verdict) -> String {
         Figure::Cost { is, limit, is_hourly } => {
             format!("costs {}{}; the limit is {}", usd(*is), if *is_hourly { " an hour" } else { "" }, usd(*limit))
         }
-        Figure::Vcpus { is, limit } => format!("uses {} vCPUs; the quota is {}", number((*is).into()), number((*limit).into())),
-        Figure::Memory { needed, limit, headroom } => format!("needs {needed} of {limit} a worker; {} must stay free", percent(*headroom)),
+        Figure::Vcpus { is, limit } => {
+            format!("uses {} vCPUs; the quota is {}", number((*is).into()), number((*limit).into()))
+        }
+        Figure::Memory { needed, limit, headroom } => {
+            format!("needs {needed} of {limit} a worker; {} must stay free", percent(*headroom))
+        }
         Figure::Draws { odds, confidence, nearest_miss } => {
             let must = percent(*confidence);
-            let share = odds.map_or(format!("under {must} of the draws"), |odds| format!("{} of {} draws; {must} must", odds.met, odds.draws));
+            let share = odds.map_or(format!("under {must} of the draws"), |odds| {
+                format!("{} of {} draws; {must} must", odds.met, odds.draws)
+            });
             let how = nearest_miss.as_ref().map(|miss| format!(". In the nearest miss it {}", message(miss)));
             format!("meets the target in {share}{}", how.unwrap_or_default())
         }

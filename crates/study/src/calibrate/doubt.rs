@@ -3,6 +3,7 @@
 //! Near the fit the figures are taken as linear in the values' logarithms, each figure with an error of its own.
 
 use dfsim_core::Run;
+use dfsim_scenario::PipelineOption::{AutoscalingAlgorithm, HarnessThreads, NumWorkers};
 use dfsim_scenario::{Set, Value};
 use serde::Serialize;
 
@@ -146,11 +147,12 @@ fn unread(fit: &Fit, run: &Run) -> Vec<Vec<Measure>> {
 
 /// Runs that users can launch by changing one option.
 fn changes(fit: &Fit, run: &Run) -> Vec<Set> {
-    let threads = "number_of_worker_harness_threads";
+    let threads = HarnessThreads.name();
     let per_process = run.streaming.is_some() && run.worker.processes > 1;
     let now = i64::from(run.worker.threads / if per_process { run.worker.processes } else { 1 });
     let workers = i64::from(run.workers_peak);
-    let fixed = |workers: i64| vec![("num_workers", Value::from(workers)), ("autoscaling_algorithm", "NONE".into())];
+    let fixed =
+        |workers: i64| vec![(NumWorkers.name(), Value::from(workers)), (AutoscalingAlgorithm.name(), "NONE".into())];
     let scale = fit.scenario.with(&fit.trials[0].set).ok().and_then(|it| it.number("job.scale").ok()?.value);
     let options = [
         vec![(threads, (now * 4).into())],

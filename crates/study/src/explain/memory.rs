@@ -25,13 +25,22 @@ impl Case {
         ];
         all.extend(self.job.prices.compute_unit.map(|_| self.prime_memory()).into_iter().flatten());
         for part in memory.parts.iter().filter(|part| part.bytes > memory.needed * 0.15).take(2) {
-            all.extend(part.step.as_deref().and_then(|name| self.step(name)).map(|step| self.leaner(step, part)).unwrap_or_default());
+            all.extend(
+                part.step
+                    .as_deref()
+                    .and_then(|name| self.step(name))
+                    .map(|step| self.leaner(step, part))
+                    .unwrap_or_default(),
+            );
         }
-        let per_process: Bytes = memory.parts.iter().filter(|part| part.scope == Scope::Process).map(|part| part.bytes).sum();
+        let per_process: Bytes =
+            memory.parts.iter().filter(|part| part.scope == Scope::Process).map(|part| part.bytes).sum();
         if self.job.sdk == Sdk::Python && run.worker.processes > 1 && per_process > memory.needed * 0.15 {
             all.push(self.option(Change::OneProcess, changes::single_process(&self.scenario, true)));
         }
-        all.push(obvious(self.larger(Change::BiggerMachine, |now, other| other.0 >= now.0 * 2 && other.1 >= now.1 * 0.95)));
+        all.push(obvious(
+            self.larger(Change::BiggerMachine, |now, other| other.0 >= now.0 * 2 && other.1 >= now.1 * 0.95),
+        ));
         all.push(obvious(self.larger_pool([2.0])));
         all
     }
@@ -41,7 +50,9 @@ impl Case {
         let (memory, had) = (&self.run.memory, f64::from(self.run.threads_peak));
         let need = |threads: f64| -> Bytes {
             let scaled = |part: &MemoryPart| match part.scope {
-                Scope::Instance | Scope::Bundle if part.copies > 1.5 || had < 1.5 => part.bytes * (threads / part.copies.clamp(1.0, had)),
+                Scope::Instance | Scope::Bundle if part.copies > 1.5 || had < 1.5 => {
+                    part.bytes * (threads / part.copies.clamp(1.0, had))
+                }
                 // A process that is given no work loads nothing.
                 Scope::Process if part.step.is_some() => part.bytes * (threads / part.copies).min(1.0),
                 _ => part.bytes,
@@ -81,9 +92,13 @@ impl Case {
     /// Prime takes no machine type, but a hint.
     fn prime_memory(&self) -> [Strengths; 2] {
         let hinted = at_each(self.enough_memory(), |gib| {
-            self.option(Change::PrimeMemory(gib), changes::listed(&self.scenario, ResourceHints, "min_ram", Some(&format!("min_ram={gib}GiB"))))
+            self.option(
+                Change::PrimeMemory(gib),
+                changes::listed(&self.scenario, ResourceHints, "min_ram", Some(&format!("min_ram={gib}GiB"))),
+            )
         });
-        let mut experiments = self.scenario.get(Experiments.name()).and_then(|list| list.as_array().cloned()).unwrap_or_default();
+        let mut experiments =
+            self.scenario.get(Experiments.name()).and_then(|list| list.as_array().cloned()).unwrap_or_default();
         experiments.extend(["enable_batch_vmr", "enable_vertical_memory_autoscaling"].map(Into::into));
         let is_off = self.job.options.vertical_scaling.is_none() && !self.job.is_streaming();
         [hinted, if is_off { self.option(Change::VerticalScaling, set(Experiments, experiments)) } else { Vec::new() }]
@@ -111,11 +126,17 @@ impl Case {
         let shrink = (1.1 / (1.0 - excess / part.bytes).max(0.02)).max(2.0);
         let mut all = Vec::new();
         if part.scope == Scope::Instance && held.per_instance > Bytes::ZERO {
-            let shared = set(step_path(step, "memory.per_process"), Unit::Size.write((held.per_instance + held.per_process).0));
-            all.push(self.named(Change::SharedMemory, &step.name, merged(&set(step_path(step, "memory.per_instance"), "0 B"), &shared)));
+            let shared =
+                set(step_path(step, "memory.per_process"), Unit::Size.write((held.per_instance + held.per_process).0));
+            all.push(self.named(
+                Change::SharedMemory,
+                &step.name,
+                merged(&set(step_path(step, "memory.per_instance"), "0 B"), &shared),
+            ));
         }
         if part.scope == Scope::Process && held.per_process > Bytes::ZERO && self.job.sdk_of(step) == Sdk::Python {
-            let copies = [(part.copies / shrink).floor().max(1.0), 1.0].into_iter().filter(|copies| *copies < part.copies);
+            let copies =
+                [(part.copies / shrink).floor().max(1.0), 1.0].into_iter().filter(|copies| *copies < part.copies);
             all.push(at_each(copies, |copies| self.key(Change::ModelCopies(copies), step, "model_copies", copies)));
         }
         let views = step.side_inputs.iter().enumerate().filter_map(|(place, side)| {

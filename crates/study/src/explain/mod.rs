@@ -4,6 +4,8 @@ mod memory;
 mod pipeline;
 mod pool;
 mod remedy;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -81,7 +83,8 @@ pub fn explain(scenario: &Scenario, progress: &dyn Progress) -> Result<Explanati
 
 fn try_remedies(lab: &Lab, symptom: Symptom) -> Finding {
     let (case, kind) = (&symptom.case, symptom.kind);
-    let tried: Vec<_> = case.remedies(&symptom).into_par_iter().filter_map(|remedy| strongest_needed(lab, &symptom, remedy)).collect();
+    let tried: Vec<_> =
+        case.remedies(&symptom).into_par_iter().filter_map(|remedy| strongest_needed(lab, &symptom, remedy)).collect();
     let (mut fixes, mut no_help, mut follow_up) = (Vec::new(), Vec::new(), None);
     for (remedy, mut fix) in tried {
         if !case.is_viable(&case.run) && !case.is_viable(&fix.result) && cures(&symptom, &remedy, &fix.result) {
@@ -112,9 +115,11 @@ fn strongest_needed(lab: &Lab, symptom: &Symptom, strengths: Strengths) -> Optio
         {
             break;
         }
-        let is_enough = |lifted: &Arc<Run>| !case.is_viable(lifted) || delay(&fix.result) * (1.0 - WORTHWHILE) <= delay(lifted);
+        let is_enough =
+            |lifted: &Arc<Run>| !case.is_viable(lifted) || delay(&fix.result) * (1.0 - WORTHWHILE) <= delay(lifted);
         let is_done = helped && symptom.lifted.as_ref().is_none_or(is_enough);
-        let is_cured = !helped && !case.is_viable(&case.run) && symptom.lifted.is_none() && cures(symptom, &remedy, &fix.result);
+        let is_cured =
+            !helped && !case.is_viable(&case.run) && symptom.lifted.is_none() && cures(symptom, &remedy, &fix.result);
         best = Some((remedy, fix));
         if is_done || is_cured {
             break;
@@ -172,9 +177,11 @@ fn is_sound(case: &Case, run: &Run) -> bool {
     let base = &case.run;
     let keeps_pace = run.streaming.as_ref().zip(base.streaming.as_ref()).is_none_or(|(now, was)| {
         let (usual, slow) = (now.input_per_s * Seconds::MINUTE.0, was.recovery.unwrap_or_default().max(SLOW_RECOVERY));
-        (!base.outcome.works() || now.backlog_elements <= was.backlog_elements.max(usual)) && now.recovery.is_none_or(|time| time <= slow)
+        (!base.outcome.works() || now.backlog_elements <= was.backlog_elements.max(usual))
+            && now.recovery.is_none_or(|time| time <= slow)
     });
-    let has_room = run.oom_kills <= base.oom_kills && run.memory.fill() <= base.memory.fill().max(1.0 - case.target.memory_headroom);
+    let has_room = run.oom_kills <= base.oom_kills
+        && run.memory.fill() <= base.memory.fill().max(1.0 - case.target.memory_headroom);
     case.is_viable(run) && keeps_pace && has_room
 }
 
@@ -205,7 +212,8 @@ fn together(lab: &Lab, case: &Case, findings: &[Finding]) -> Option<Fix> {
         chosen.extend(finding.fixes.iter().find(is_apart));
     }
     let set = chosen.iter().flat_map(|fix| fix.set.clone()).collect();
-    let all = (chosen.len() > 1).then(|| Fix::new(lab, chosen.iter().flat_map(|fix| fix.actions.clone()).collect(), set))??;
+    let all = (chosen.len() > 1)
+        .then(|| Fix::new(lab, chosen.iter().flat_map(|fix| fix.actions.clone()).collect(), set))??;
     let beats = |fix: &&Fix| delay(&all.result) < delay(&fix.result) * (1.0 - WORTHWHILE);
     (is_sound(case, &all.result) && chosen.iter().all(beats)).then_some(all)
 }

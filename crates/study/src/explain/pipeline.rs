@@ -17,18 +17,29 @@ impl Case {
         let counts = [needed.max(2.0 / stage.largest_share.max(1.0 / needed)), needed * 4.0, needed * 16.0];
         let more = |key: &str, change: fn(u32) -> Change| at_each(counts, |n| self.key(change(n), step, key, n));
         match (kind, &step.kind) {
-            (Bottleneck::HotKey | Bottleneck::TooFewKeys, _) => self.spread_keys(step, needed * stage.largest_share, kind),
+            (Bottleneck::HotKey | Bottleneck::TooFewKeys, _) => {
+                self.spread_keys(step, needed * stage.largest_share, kind)
+            }
             (Bottleneck::TooFewPartitions, _) => vec![more("partitions", Change::Partitions)],
-            (Bottleneck::FixedShards, _) => vec![self.named(Change::FreeShards, &step.name, free_shards(step)), more("shards", Change::Shards)],
+            (Bottleneck::FixedShards, _) => {
+                vec![self.named(Change::FreeShards, &step.name, free_shards(step)), more("shards", Change::Shards)]
+            }
             (Bottleneck::UnsplittableInput, Kind::Read(source)) if source.compressed => {
                 vec![self.key(Change::SplittableFormat, step, "format", "avro"), more("files", Change::Files)]
             }
-            (Bottleneck::UnsplittableInput, _) => vec![self.key(Change::SplittableDoFn, step, "splittable", true), more("files", Change::Files)],
+            (Bottleneck::UnsplittableInput, _) => {
+                vec![self.key(Change::SplittableDoFn, step, "splittable", true), more("files", Change::Files)]
+            }
             (Bottleneck::Stragglers, _) => {
-                vec![self.key(Change::ReportProgress, step, "reports_progress", true), more("initial_splits", Change::InitialSplits)]
+                vec![
+                    self.key(Change::ReportProgress, step, "reports_progress", true),
+                    more("initial_splits", Change::InitialSplits),
+                ]
             }
             (Bottleneck::SlowElement, _) => {
-                vec![at_each([4.0, 20.0, 100.0], |n| self.named(Change::CutSlowRecords(n), &step.name, cut_slow_records(step, n)))]
+                vec![at_each([4.0, 20.0, 100.0], |n| {
+                    self.named(Change::CutSlowRecords(n), &step.name, cut_slow_records(step, n))
+                })]
             }
             _ => Vec::new(),
         }
@@ -45,10 +56,15 @@ impl Case {
             Kind::GroupByKey { salt, collects, emits, .. } => {
                 let combines = !collects && *emits == Emits::Keys && !is_join;
                 let combine = combines.then(|| self.key(Change::Combine, step, "kind", "combine"));
-                vec![at_each(ways(*salt), |ways| self.key(Change::Salt { ways, is_join }, step, "salt", ways)), combine.unwrap_or_default()]
+                vec![
+                    at_each(ways(*salt), |ways| self.key(Change::Salt { ways, is_join }, step, "salt", ways)),
+                    combine.unwrap_or_default(),
+                ]
             }
             Kind::Combine { hot_key_fanout, .. } => {
-                vec![at_each(ways(*hot_key_fanout), |ways| self.key(Change::HotKeyFanout(ways), step, "hot_key_fanout", ways))]
+                vec![at_each(ways(*hot_key_fanout), |ways| {
+                    self.key(Change::HotKeyFanout(ways), step, "hot_key_fanout", ways)
+                })]
             }
             Kind::GroupIntoBatches { sharded: false, .. } => vec![self.key(Change::ShardedKeys, step, "sharded", true)],
             _ => Vec::new(),
@@ -56,7 +72,8 @@ impl Case {
         if let Some(keys) = keys_of(step).filter(|_| kind == Bottleneck::TooFewKeys || all.is_empty()) {
             all.push(at_each(ways(1), |ways| {
                 let mut changes = set(step_path(step, "keys.count"), keys.count * f64::from(ways));
-                let parts: Vec<_> = keys.hot.iter().flat_map(|share| vec![share / f64::from(ways); ways as usize]).collect();
+                let parts: Vec<_> =
+                    keys.hot.iter().flat_map(|share| vec![share / f64::from(ways); ways as usize]).collect();
                 changes.extend((!parts.is_empty()).then(|| (step_path(step, "keys.hot"), parts.into())));
                 self.named(Change::FinerKey(ways), &step.name, changes)
             }));
@@ -76,7 +93,10 @@ impl Case {
     }
 
     pub(super) fn break_fusion(&self, stage: &StageRun) -> Strengths {
-        self.expander(stage).or_else(|| self.fusion_breaks(stage).next()).map(|step| self.reshuffle(step)).unwrap_or_default()
+        self.expander(stage)
+            .or_else(|| self.fusion_breaks(stage).next())
+            .map(|step| self.reshuffle(step))
+            .unwrap_or_default()
     }
 
     pub(super) fn reshuffle(&self, step: &Step) -> Strengths {
@@ -86,23 +106,35 @@ impl Case {
     pub(super) fn shared_setup(&self, step: &Step) -> Strengths {
         let per_process = Unit::Time.write((step.setup_per_process + step.setup_per_instance).0);
         let setup = Value::Table([("per_process".to_owned(), per_process)].into_iter().collect());
-        if step.setup_per_instance > Seconds::ZERO { self.key(Change::SharedSetup, step, "setup", setup) } else { Vec::new() }
+        if step.setup_per_instance > Seconds::ZERO {
+            self.key(Change::SharedSetup, step, "setup", setup)
+        } else {
+            Vec::new()
+        }
     }
 
     pub(super) fn batched_calls(&self, step: &Step) -> Strengths {
-        at_each([step.batch.map_or(100.0, |batch| batch.size * 10.0)], |n| self.key(Change::BatchCalls(n), step, "batch_size", n))
+        at_each([step.batch.map_or(100.0, |batch| batch.size * 10.0)], |n| {
+            self.key(Change::BatchCalls(n), step, "batch_size", n)
+        })
     }
 
     pub(super) fn fewer_calls(&self, step: &Step) -> Vec<Strengths> {
-        let (run, Some(service)) = (&self.run, step.call.map(|call| &self.job.services[call.service])) else { return Vec::new() };
+        let (run, Some(service)) = (&self.run, step.call.map(|call| &self.job.services[call.service])) else {
+            return Vec::new();
+        };
         let raised = at_each([2.0, 4.0, 10.0, 50.0], |factor| {
             self.named(Change::RaiseLimits(factor), &service.name, changes::raised_limits(service, factor.into()))
         });
         // The callers that the service can bear are the share of them that is not being held back.
-        let stages = || run.stages.iter().filter(|stage| stage.steps.contains(&step.name)).map(|stage| stage.thread_time);
-        let borne = 1.0 - stages().map(|time| time.throttled.0).sum::<f64>() / stages().map(|time| time.total().0).sum::<f64>();
-        let (workers, shares) = (f64::from(run.workers_peak), if run.outcome.works() { [1.1, 1.5, 2.0] } else { [0.9, 0.5, 0.2] });
-        let sizes = shares.map(|share| (workers * share * borne).round().max(1.0)).into_iter().filter(|size| *size < workers);
+        let stages =
+            || run.stages.iter().filter(|stage| stage.steps.contains(&step.name)).map(|stage| stage.thread_time);
+        let borne =
+            1.0 - stages().map(|time| time.throttled.0).sum::<f64>() / stages().map(|time| time.total().0).sum::<f64>();
+        let (workers, shares) =
+            (f64::from(run.workers_peak), if run.outcome.works() { [1.1, 1.5, 2.0] } else { [0.9, 0.5, 0.2] });
+        let sizes =
+            shares.map(|share| (workers * share * borne).round().max(1.0)).into_iter().filter(|size| *size < workers);
         let counts_calls = service.calls_per_s.is_some() || service.max_connections.is_some();
         let batched = if counts_calls { self.batched_calls(step) } else { Vec::new() };
         // A stream's input does not slow down with its pool.
@@ -112,6 +144,8 @@ impl Case {
 
     pub(super) fn patience(&self, step: &Step) -> Strengths {
         let service = step.call.map(|call| &self.job.services[call.service]).filter(|of| of.backoff.is_some());
-        service.map(|of| self.named(Change::WaitInTurn, &step.name, changes::without(service_path(of, "backoff")))).unwrap_or_default()
+        service
+            .map(|of| self.named(Change::WaitInTurn, &step.name, changes::without(service_path(of, "backoff"))))
+            .unwrap_or_default()
     }
 }

@@ -28,7 +28,9 @@ impl Case {
         let (job, peak) = (&self.job, self.run.workers_peak);
         let sizes = factors.into_iter().map(|factor| (f64::from(peak) * factor).min(MAX_WORKERS.into()));
         at_each(sizes.filter(|size| *size > f64::from(peak)), |workers| match job.options.autoscaling {
-            Some(_) if peak >= job.most_workers() => self.option(Change::Ceiling(workers), changes::ceiling(&self.scenario, workers)),
+            Some(_) if peak >= job.most_workers() => {
+                self.option(Change::Ceiling(workers), changes::ceiling(&self.scenario, workers))
+            }
             _ => self.option(Change::FixedPool(workers), changes::fixed_pool(&self.scenario, job, workers)),
         })
     }
@@ -37,7 +39,10 @@ impl Case {
     pub(super) fn at_most(&self, workers: u32) -> Strengths {
         let (scenario, job) = (&self.scenario, &self.job);
         match job.options.autoscaling {
-            Some(_) => self.option(Change::Ceiling(workers), changes::autoscaled_pool(scenario, job, [1, job.options.workers.min(workers), workers])),
+            Some(_) => self.option(
+                Change::Ceiling(workers),
+                changes::autoscaled_pool(scenario, job, [1, job.options.workers.min(workers), workers]),
+            ),
             None => self.option(Change::FixedPool(workers), changes::fixed_pool(scenario, job, workers)),
         }
     }
@@ -47,14 +52,20 @@ impl Case {
         let needed = workers * self.run.cpu_utilization / 0.75;
         let sizes = [needed, (needed.max(1.0) * workers).sqrt(), workers * 0.75];
         let scaled = changes::autoscaled_pool(&self.scenario, &self.job, [1, peak, peak]);
-        vec![at_each(sizes.into_iter().filter(|size| size.ceil() < workers), |n| self.at_most(n)), self.option(Change::Autoscale(peak), scaled)]
+        vec![
+            at_each(sizes.into_iter().filter(|size| size.ceil() < workers), |n| self.at_most(n)),
+            self.option(Change::Autoscale(peak), scaled),
+        ]
     }
 
     pub(super) fn steer_autoscaler(&self, kind: Bottleneck) -> Vec<Strengths> {
         let (scenario, job, peak) = (&self.scenario, &self.job, self.run.workers_peak);
         if kind == Bottleneck::NotScaling {
             let raised = (job.most_workers() * 2).min(MAX_WORKERS);
-            return vec![self.larger_pool([3.0, 10.0]), obvious(self.option(Change::Ceiling(raised), changes::ceiling(scenario, raised)))];
+            return vec![
+                self.larger_pool([3.0, 10.0]),
+                obvious(self.option(Change::Ceiling(raised), changes::ceiling(scenario, raised))),
+            ];
         }
         if !job.is_streaming() {
             return vec![self.option(Change::StartWith(peak), set(NumWorkers, peak))];
@@ -65,7 +76,13 @@ impl Case {
             changes.extend(changes::in_updates(scenario, MinNumWorkers, |floor| floor.max(workers)));
             self.option(Change::Floor(workers), changes)
         });
-        vec![floor, [0.6, 0.4].into_iter().flat_map(|hint| self.option(Change::UtilizationHint(hint), set(UtilizationHint, hint))).collect()]
+        vec![
+            floor,
+            [0.6, 0.4]
+                .into_iter()
+                .flat_map(|hint| self.option(Change::UtilizationHint(hint), set(UtilizationHint, hint)))
+                .collect(),
+        ]
     }
 
     /// The fastest x86 type of the same size whose speed is measured.
@@ -77,7 +94,10 @@ impl Case {
             size.vcpus == now.vcpus && roomy && !other.arm && other.speed_provenance != Provenance::Assumed
         };
         let fastest = machines().iter().filter(fits).max_by(|a, b| a.machine.speed.total_cmp(&b.machine.speed));
-        fastest.filter(|other| other.machine.speed > now.speed * 1.1).map(|it| self.on(Change::FasterFamily, it)).unwrap_or_default()
+        fastest
+            .filter(|other| other.machine.speed > now.speed * 1.1)
+            .map(|it| self.on(Change::FasterFamily, it))
+            .unwrap_or_default()
     }
 
     pub(super) fn less_memory(&self) -> Strengths {
@@ -98,7 +118,9 @@ impl Case {
 
     pub(super) fn larger_cache(&self, step: &Step) -> Strengths {
         let sizes = [0.06, 0.25, 1.0].map(|share| (f64::from(self.spare_megabytes()) * share / 50.0).floor() * 50.0);
-        at_each(sizes.into_iter().filter(|&mb| mb > 0.0), |mb| self.option(Change::Cache(mb), changes::cache(&self.job, step, mb)))
+        at_each(sizes.into_iter().filter(|&mb| mb > 0.0), |mb| {
+            self.option(Change::Cache(mb), changes::cache(&self.job, step, mb))
+        })
     }
 
     /// `threads` counts per VM, whatever the option counts.
@@ -116,10 +138,12 @@ impl Case {
     pub(super) fn less_waiting(&self, step: Option<&Step>, stage: &StageRun) -> Vec<Strengths> {
         let threads = f64::from(self.run.threads_peak);
         // Enough to fill the vCPUs, as far as memory goes.
-        let most = self.threads_that_fit(threads * (1.0 / self.cpu_when_full(stage)).clamp(2.0, 32.0)).max(threads + 1.0);
+        let most =
+            self.threads_that_fit(threads * (1.0 / self.cpu_when_full(stage)).clamp(2.0, 32.0)).max(threads + 1.0);
         let mut all = vec![self.with_threads([most]), self.more_workers()];
         if let Some((step, call)) = step.and_then(|step| Some((step, step.call?))) {
-            let open = at_each([call.in_flight * 8.0], |open| self.key(Change::OpenCalls(open), step, "in_flight", open));
+            let open =
+                at_each([call.in_flight * 8.0], |open| self.key(Change::OpenCalls(open), step, "in_flight", open));
             all.extend([self.batched_calls(step), open]);
         }
         all

@@ -101,7 +101,8 @@ pub(super) fn at_each(amounts: impl IntoIterator<Item = f64>, remedy: impl Fn(u3
 
 impl Case {
     pub(super) fn named(&self, change: Change, name: &str, set: Set) -> Strengths {
-        let action = Action { change, name: name.into(), sdk: self.step(name).map_or(self.job.sdk, |it| self.job.sdk_of(it)) };
+        let action =
+            Action { change, name: name.into(), sdk: self.step(name).map_or(self.job.sdk, |it| self.job.sdk_of(it)) };
         Vec::from_iter((!set.is_empty()).then_some(Remedy { action, set, is_obvious: false }))
     }
 
@@ -110,7 +111,13 @@ impl Case {
     }
 
     /// A new value for one key of a step.
-    pub(super) fn key(&self, change: Change, step: &Step, key: &str, value: impl Into<dfsim_scenario::Value>) -> Strengths {
+    pub(super) fn key(
+        &self,
+        change: Change,
+        step: &Step,
+        key: &str,
+        value: impl Into<dfsim_scenario::Value>,
+    ) -> Strengths {
         self.named(change, &step.name, set(step_path(step, key), value))
     }
 
@@ -135,15 +142,26 @@ impl Case {
             (CpuBound, ..) => vec![self.more_workers(), self.faster_machine(), obvious(self.more_threads(2.0))],
             (IoBound | TooFewThreads, _, Some(stage)) => self.less_waiting(step, stage),
             (GilBound, ..) => {
-                vec![self.option(Change::ProcessEachVcpu, changes::single_process(scenario, false)), obvious(self.more_threads(2.0))]
+                vec![
+                    self.option(Change::ProcessEachVcpu, changes::single_process(scenario, false)),
+                    obvious(self.more_threads(2.0)),
+                ]
             }
             (ModelBound, Some(step), _) => {
                 let copies = [2.0, 4.0].map(|more| more * f64::from(step.model_copies.unwrap_or(1)));
-                vec![at_each(copies, |n| self.key(Change::ModelCopies(n), step, "model_copies", n)), self.more_workers()]
+                vec![
+                    at_each(copies, |n| self.key(Change::ModelCopies(n), step, "model_copies", n)),
+                    self.more_workers(),
+                ]
             }
             (BandwidthBound, ..) if job.options.service_shuffle => vec![self.more_workers()],
             (BandwidthBound, ..) => {
-                vec![in_service(), self.option(Change::Ssd, changes::disk_type("pd-ssd")), self.larger_disks(), self.more_workers()]
+                vec![
+                    in_service(),
+                    self.option(Change::Ssd, changes::disk_type("pd-ssd")),
+                    self.larger_disks(),
+                    self.more_workers(),
+                ]
             }
             (SlowSetup, Some(step), _) => vec![self.shared_setup(step), obvious(self.larger_pool([2.0]))],
             (WorkerLimit | TimeLimit, ..) => vec![self.more_workers(), self.faster_machine()],
@@ -154,7 +172,10 @@ impl Case {
             (Overprovisioned, ..) => self.smaller_pool(),
             (SpareMemory, ..) => vec![self.less_memory()],
             (ShuffleFees, ..) => {
-                vec![self.option(Change::WorkerShuffle, merged(&changes::worker_shuffle(scenario, true), &changes::disk_type("pd-ssd")))]
+                vec![self.option(
+                    Change::WorkerShuffle,
+                    merged(&changes::worker_shuffle(scenario, true), &changes::disk_type("pd-ssd")),
+                )]
             }
             (kind, Some(step), Some(stage)) => {
                 let mut all = self.more_pieces(kind, step, stage);

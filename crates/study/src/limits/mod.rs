@@ -80,7 +80,18 @@ impl Bottleneck {
     /// Whether more workers lift it. They hide many other limits for a while, so those are named first.
     pub fn is_of_the_pool(self) -> bool {
         use Bottleneck::*;
-        matches!(self, CpuBound | IoBound | GilBound | ModelBound | BandwidthBound | TooFewThreads | WorkerLimit | NotScaling | SlowScaling)
+        matches!(
+            self,
+            CpuBound
+                | IoBound
+                | GilBound
+                | ModelBound
+                | BandwidthBound
+                | TooFewThreads
+                | WorkerLimit
+                | NotScaling
+                | SlowScaling
+        )
     }
 }
 
@@ -138,13 +149,23 @@ impl Case {
     /// What stops the job, then the rest by what lifting each gains. It leaves out waste, which only a fix can show.
     pub(crate) fn limits(self: &Arc<Self>, lab: &Lab) -> Vec<Symptom> {
         let mut found = self.failures();
-        // A job that died early says nothing reliable about its speed.
-        if !found.is_empty() && self.run.failure.is_some() {
+        // A job that died early says nothing reliable about its speed. But a stream's backlog can be what fills its memory.
+        let has_died = !found.is_empty() && self.run.failure.is_some();
+        if has_died && !(self.job.is_streaming() && found[0].kind.is_memory()) {
             return found;
         }
         let (lab, suspects) = (&lab.on(&self.scenario), self.suspects());
         let runs = lab.run_all(suspects.iter().map(|(_, lift)| lift));
         let mut gains: Vec<_> = runs.iter().map(|run| run.as_ref().map_or(0.0, |run| self.gain(run))).collect();
+        if has_died {
+            let cures = suspects.into_iter().zip(runs).filter_map(|((symptom, _), run)| {
+                let run = run
+                    .ok()
+                    .filter(|run| self.is_viable(run) && run.oom_kills == 0 && !symptom.kind.is_of_the_pool())?;
+                Some(Symptom { lifted: Some(Arc::new(run)), ..symptom })
+            });
+            return cures.chain(found).collect();
+        }
         // Where no one limit stops the job, each counts that still does so once all the others are lifted.
         if !self.is_viable(&self.run) && gains.iter().all(|&gain| gain < 1.0) {
             let all_but = |kept: usize| {
@@ -152,18 +173,27 @@ impl Case {
                 others.fold(Set::new(), |all, (_, (_, lift))| merged(&all, lift))
             };
             let sets: Vec<_> = (0..=suspects.len()).map(all_but).collect();
-            let works: Vec<_> = lab.run_all(&sets).into_iter().map(|run| run.is_ok_and(|run| self.is_viable(&run))).collect();
-            for (place, gain) in gains.iter_mut().enumerate().filter(|(place, _)| works[suspects.len()] && !works[*place]) {
+            let works: Vec<_> =
+                lab.run_all(&sets).into_iter().map(|run| run.is_ok_and(|run| self.is_viable(&run))).collect();
+            for (place, gain) in
+                gains.iter_mut().enumerate().filter(|(place, _)| works[suspects.len()] && !works[*place])
+            {
                 *gain = gain.max(0.0) + if suspects[place].0.kind.is_of_the_pool() { 1.0 } else { 2.0 };
             }
         }
         let tried = suspects.into_iter().zip(runs).zip(gains).filter(|(_, gain)| *gain >= self.least_gain());
-        let mut tried: Vec<_> = tried.map(|(((symptom, _), run), gain)| (gain, Symptom { lifted: run.ok().map(Arc::new), ..symptom })).collect();
-        let rank = |(gain, symptom): &(f64, Symptom)| gain * if symptom.kind.is_of_the_pool() { 1.0 - self.least_gain() } else { 1.0 };
+        let mut tried: Vec<_> = tried
+            .map(|(((symptom, _), run), gain)| (gain, Symptom { lifted: run.ok().map(Arc::new), ..symptom }))
+            .collect();
+        let rank = |(gain, symptom): &(f64, Symptom)| {
+            gain * if symptom.kind.is_of_the_pool() { 1.0 - self.least_gain() } else { 1.0 }
+        };
         tried.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         // Threads wait for what is not in the cache, so that is the same finding twice.
         let is_cached = tried.first().is_some_and(|(_, first)| first.kind == Bottleneck::SmallCache);
-        found.extend(tried.into_iter().map(|(_, symptom)| symptom).filter(|it| !is_cached || it.kind != Bottleneck::IoBound));
+        found.extend(
+            tried.into_iter().map(|(_, symptom)| symptom).filter(|it| !is_cached || it.kind != Bottleneck::IoBound),
+        );
         if found.is_empty() && self.run.failure.is_some() && !self.job.is_streaming() {
             found.push(self.symptom(Bottleneck::TimeLimit, None, None));
         }

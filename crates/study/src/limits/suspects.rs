@@ -54,14 +54,21 @@ impl Case {
             (SpareMemory, run.memory.fill() < 0.45),
             (ShuffleFees, run.cost_usd.shuffle > 0.2 * run.cost_usd.total),
         ];
-        kinds.into_iter().filter(|(_, is)| *is && self.is_viable(run)).map(|(kind, _)| self.symptom(kind, None, None)).collect()
+        kinds
+            .into_iter()
+            .filter(|(_, is)| *is && self.is_viable(run))
+            .map(|(kind, _)| self.symptom(kind, None, None))
+            .collect()
     }
 
     /// Whether a stream's delay needs explaining, because it was behind after its launch or missed its target.
     fn is_late(&self) -> bool {
         self.run.streaming.as_ref().is_some_and(|stream| {
-            let is_behind = stream.worst.iter().chain(&stream.worst_in_own_traffic).any(|it| it.backlog > Seconds::MINUTE);
-            !self.is_viable(&self.run) || is_behind || self.target.max_latency.is_some_and(|limit| stream.latency.p99 > limit)
+            let is_behind =
+                stream.worst.iter().chain(&stream.worst_in_own_traffic).any(|it| it.backlog > Seconds::MINUTE);
+            !self.is_viable(&self.run)
+                || is_behind
+                || self.target.max_latency.is_some_and(|limit| stream.latency.p99 > limit)
         })
     }
 
@@ -71,7 +78,8 @@ impl Case {
         }
         let stages = self.longest_stages();
         let pieces = stages.iter().take(MOST).flat_map(|&stage| self.few_pieces(stage));
-        let mut all: Vec<_> = pieces.chain(self.of_steps()).chain(self.of_services()).chain(self.of_the_pool(&stages)).collect();
+        let mut all: Vec<_> =
+            pieces.chain(self.of_steps()).chain(self.of_services()).chain(self.of_the_pool(&stages)).collect();
         // A step can be in several stages.
         let mut seen = std::collections::HashSet::new();
         all.retain(|(symptom, lift)| !lift.is_empty() && seen.insert((symptom.kind, symptom.step.clone())));
@@ -87,18 +95,23 @@ impl Case {
         let is_short = usable_threads(stage) < threads * PIECES_A_THREAD;
         let (path, many) = (|key| step_path(origin, key), (threads * PIECES_A_THREAD * 4.0).ceil() as i64);
         let suspect = |kind, step, lift: Set| (self.symptom(kind, Some(step), Some(index)), lift);
-        let fanned = self.expander(stage).map(|step| suspect(FusedFanout, step, set(step_path(step, "reshuffle_after"), true)));
+        let fanned =
+            self.expander(stage).map(|step| suspect(FusedFanout, step, set(step_path(step, "reshuffle_after"), true)));
         match (stage.origin, &origin.kind) {
             _ if !is_short && !has_tail => Vec::new(),
             (Origin::Keys, _) => keys_of(origin).map_or(Vec::new(), |keys| {
                 let is_skewed = !keys.hot.is_empty() || keys.zipf.is_some();
-                let even = is_skewed.then(|| suspect(HotKey, origin, merged(&without(path("keys.hot")), &without(path("keys.zipf")))));
-                let more = (keys.count < threads * PIECES_A_THREAD).then(|| suspect(TooFewKeys, origin, set(path("keys.count"), many)));
+                let even = is_skewed
+                    .then(|| suspect(HotKey, origin, merged(&without(path("keys.hot")), &without(path("keys.zipf")))));
+                let more = (keys.count < threads * PIECES_A_THREAD)
+                    .then(|| suspect(TooFewKeys, origin, set(path("keys.count"), many)));
                 even.into_iter().chain(more).collect()
             }),
             (Origin::Shards, _) => vec![suspect(FixedShards, origin, free_shards(origin))],
             (Origin::Stream, _) => vec![suspect(TooFewPartitions, origin, set(path("partitions"), many))],
-            (_, Kind::Read(source)) if source.elements > usable_threads(stage) * 1.5 || fanned.is_none() && source.elements > threads => {
+            (_, Kind::Read(source))
+                if source.elements > usable_threads(stage) * 1.5 || fanned.is_none() && source.elements > threads =>
+            {
                 match (source.splittable, source.reports_progress && self.job.model.dynamic_work_rebalancing) {
                     (false, _) => vec![suspect(UnsplittableInput, origin, set(path("files"), many))],
                     (true, false) => vec![suspect(Stragglers, origin, set(path("initial_splits"), many))],
@@ -119,7 +132,9 @@ impl Case {
         };
         let sets_up = |step: &Step| step.setup_per_instance + step.setup_per_process > Seconds::ZERO;
         let reads_cache = |step: &Step| !step.side_inputs.is_empty() || step.state.is_some();
-        let mut cache = each(SmallCache, &|step| reads_cache(step).then(|| changes::cache(&self.job, step, self.spare_megabytes())));
+        let mut cache = each(SmallCache, &|step| {
+            reads_cache(step).then(|| changes::cache(&self.job, step, self.spare_megabytes()))
+        });
         cache.truncate(1);
         [
             each(FailingElements, &|step| (step.failure_rate > 0.0).then(|| set(step_path(step, "failure_rate"), 0))),
@@ -131,12 +146,16 @@ impl Case {
     }
 
     fn of_services(self: &Arc<Self>) -> Vec<Suspect> {
-        let caller = |service: usize| self.job.steps.iter().find(|step| step.call.is_some_and(|call| call.service == service));
+        let caller =
+            |service: usize| self.job.steps.iter().find(|step| step.call.is_some_and(|call| call.service == service));
         let limited = self.job.services.iter().enumerate().filter_map(|(place, service)| {
             // The job may pass a limit only at a moment that this run did not reach.
             let is_held = self.run.services.get(&service.name)?.throttled > Seconds::ZERO || !self.run.outcome.works();
             let lift = is_held.then(|| changes::raised_limits(service, 1e3))?;
-            Some((self.symptom(ThrottledService, Some(caller(place)?), None), merged(&lift, &without(service_path(service, "quota_window")))))
+            Some((
+                self.symptom(ThrottledService, Some(caller(place)?), None),
+                merged(&lift, &without(service_path(service, "quota_window"))),
+            ))
         });
         let outage = self.job.faults.iter().find_map(|fault| match *fault {
             Fault::Outage { service, .. } => Some(caller(service)),
@@ -152,7 +171,9 @@ impl Case {
         let pool = |kind, lift| (self.symptom(kind, None, None), lift);
         let mut all = Vec::new();
         let is_at_ceiling = run.workers_peak >= job.most_workers();
-        if let Some(&stage) = stages.first().filter(|_| job.options.autoscaling.is_none() || !job.is_streaming() && !run.held_by_low_cpu) {
+        if let Some(&stage) =
+            stages.first().filter(|_| job.options.autoscaling.is_none() || !job.is_streaming() && !run.held_by_low_cpu)
+        {
             // More workers stand in for whatever its threads are short of, as many times over as the vCPUs could bear.
             let (kind, step) = self.short_of(&run.stages[stage]);
             let factor = self.workers_short().max((1.0 / self.cpu_when_full(&run.stages[stage])).min(16.0));
@@ -163,7 +184,10 @@ impl Case {
         if job.options.autoscaling.is_some() {
             let from_the_start = |workers: u32| {
                 let floor = job.is_streaming().then(|| set(MinNumWorkers, workers)).unwrap_or_default();
-                [set(NumWorkers, workers), floor, changes::in_updates(scenario, MinNumWorkers, |_| workers)].into_iter().flatten().collect()
+                [set(NumWorkers, workers), floor, changes::in_updates(scenario, MinNumWorkers, |_| workers)]
+                    .into_iter()
+                    .flatten()
+                    .collect()
             };
             if run.held_by_low_cpu || job.is_streaming() && !is_at_ceiling && !self.catches_up() {
                 all.push(pool(NotScaling, changes::fixed_pool(scenario, job, times(10.0))));

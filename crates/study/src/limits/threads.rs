@@ -26,7 +26,11 @@ impl Case {
     }
 
     /// The step of a stage for which `measure` is greatest, if it is above zero for any.
-    pub(crate) fn most<'a>(&'a self, stage: &'a StageRun, measure: impl Fn(&Step, &StepRun) -> f64) -> Option<&'a Step> {
+    pub(crate) fn most<'a>(
+        &'a self,
+        stage: &'a StageRun,
+        measure: impl Fn(&Step, &StepRun) -> f64,
+    ) -> Option<&'a Step> {
         let scored = self.steps_of(stage).map(|(step, measured)| (step, measure(step, measured)));
         scored.filter(|(_, score)| *score > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(step, _)| step)
     }
@@ -44,7 +48,11 @@ impl Case {
     /// The pieces that a stage's input should come in: in streaming, the threads that its traffic would keep busy.
     pub(crate) fn pieces_for(&self, stage: &StageRun) -> f64 {
         let busy = stage.thread_time.total() / self.span(stage).max(Seconds(1.0)) / stage.progress.clamp(1e-3, 1.0);
-        if self.job.is_streaming() { (2.0 * busy).max(2.0 / stage.largest_share.max(1e-4)) } else { self.threads_for(stage) }
+        if self.job.is_streaming() {
+            (2.0 * busy).max(2.0 / stage.largest_share.max(1e-4))
+        } else {
+            self.threads_for(stage)
+        }
     }
 
     /// The factor by which to enlarge the pool: twice, or more for a job that gets through less than half of its input.
@@ -67,13 +75,15 @@ impl Case {
     }
 
     pub fn gc_share(&self) -> f64 {
-        let sum = |part: fn(&ThreadTime) -> Seconds| self.run.stages.iter().map(|it| part(&it.thread_time)).sum::<Seconds>();
+        let sum =
+            |part: fn(&ThreadTime) -> Seconds| self.run.stages.iter().map(|it| part(&it.thread_time)).sum::<Seconds>();
         sum(|time| time.gc) / sum(|time| time.cpu).max(Seconds(1e-9))
     }
 
     /// Half of what each process has free.
     pub(crate) fn spare_megabytes(&self) -> u32 {
-        ((self.run.memory.limit - self.run.memory.needed) / Bytes::MIB * 0.5 / f64::from(self.run.worker.processes)) as u32
+        ((self.run.memory.limit - self.run.memory.needed) / Bytes::MIB * 0.5 / f64::from(self.run.worker.processes))
+            as u32
     }
 
     /// What the threads of a stage that has work for them all are short of, and in which step.
@@ -88,7 +98,9 @@ impl Case {
             _ if is_locked && served.is_some() => (Bottleneck::ModelBound, served),
             _ if is_locked && worker.processes < worker.vcpus => (Bottleneck::GilBound, computing),
             _ if share(|time| time.bandwidth_queue) > 0.15 => (Bottleneck::BandwidthBound, waiting),
-            _ if self.run.threads_peak < worker.vcpus && share(|time| time.wait) < 0.5 => (Bottleneck::TooFewThreads, computing),
+            _ if self.run.threads_peak < worker.vcpus && share(|time| time.wait) < 0.5 => {
+                (Bottleneck::TooFewThreads, computing)
+            }
             _ => (Bottleneck::IoBound, waiting),
         }
     }
@@ -107,6 +119,8 @@ impl Case {
             left -= measured.wall_time;
             left > total * 0.25
         });
-        worth_it.map(|(step, _)| step).filter(|step| !step.reshuffle_after && !matches!(step.kind, dfsim_core::Kind::GroupByKey { .. }))
+        worth_it
+            .map(|(step, _)| step)
+            .filter(|step| !step.reshuffle_after && !matches!(step.kind, dfsim_core::Kind::GroupByKey { .. }))
     }
 }

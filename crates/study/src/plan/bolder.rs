@@ -46,15 +46,25 @@ pub(super) fn savings(search: &Search, from: &Trial, passes: bool) -> Vec<Saving
     let default_disk: Set = stated.flat_map(changes::without).collect();
     let storing = |storage: Set| Pool { storage, ..from.pool.clone() };
     let on_workers = [("pd-standard", 250), ("pd-ssd", 50), ("pd-ssd", 250)].map(|(kind, gb)| {
-        storing([changes::worker_shuffle(scenario, true), changes::disk_type(kind), set(DiskSizeGb, gb)].into_iter().flatten().collect())
+        storing(
+            [changes::worker_shuffle(scenario, true), changes::disk_type(kind), set(DiskSizeGb, gb)]
+                .into_iter()
+                .flatten()
+                .collect(),
+        )
     });
-    let in_service = if job.is_streaming() { set(EnableStreamingEngine, true) } else { changes::worker_shuffle(scenario, false) };
+    let in_service =
+        if job.is_streaming() { set(EnableStreamingEngine, true) } else { changes::worker_shuffle(scenario, false) };
     let bets = [
         (Bet::Speed, !is_ideal(scenario), [vec![from.pool.clone()], families(is_arm)].concat()),
         (Bet::Arm, !is_arm, families(true)),
         (Bet::ShuffleOnWorkers, from.run.cost_usd.shuffle > from.cost() * (1.0 - WORTH_A_TRIAL), on_workers.into()),
         (Bet::ShuffleInService, !job.options.service_shuffle, vec![storing(merged(&default_disk, &in_service))]),
-        (Bet::DefaultDisk, job.options.service_shuffle && !default_disk.is_empty(), vec![storing(default_disk.clone())]),
+        (
+            Bet::DefaultDisk,
+            job.options.service_shuffle && !default_disk.is_empty(),
+            vec![storing(default_disk.clone())],
+        ),
     ];
     let to_beat = if passes { from.cost() * WORTH_A_TRIAL } else { f64::INFINITY };
     let saving = |(bet, is_open, pools): (Bet, bool, Vec<Pool>)| {

@@ -14,17 +14,29 @@ const PAUSE: Seconds = Seconds(300.0);
 pub enum Caveat {
     NeedsArm,
     /// Its cost counts on this gain over the family that was measured, which may itself be `assumed`.
-    FasterFamily { gain: f64, assumed: bool },
+    FasterFamily {
+        gain: f64,
+        assumed: bool,
+    },
     /// It has less memory a vCPU than as given, and no step states its memory.
     UnstatedMemory,
     /// It has so many threads in all, which wait for something that has no stated limit.
-    MoreCallers { now: f64, before: f64 },
+    MoreCallers {
+        now: f64,
+        before: f64,
+    },
     /// It leaves this much free on a worker.
     LittleFreeMemory(Bytes),
     /// The backlog of a pause takes this much memory, which it lacks.
-    PauseFillsMemory { pause: Seconds, needed: Bytes },
+    PauseFillsMemory {
+        pause: Seconds,
+        needed: Bytes,
+    },
     /// It takes so long to work off the backlog of a pause; None if it never does.
-    PauseIsSlowToClear { pause: Seconds, time: Option<Seconds> },
+    PauseIsSlowToClear {
+        pause: Seconds,
+        time: Option<Seconds>,
+    },
     /// It falls this far behind, which no stated target limits.
     FallsBehind(Seconds),
     NoDeadline,
@@ -37,12 +49,14 @@ impl Caveat {
 }
 
 pub(super) fn of(lab: &Lab, best: &Trial, given: &Run) -> Vec<Caveat> {
-    let Ok((chosen, job)) = lab.scenario.with(&best.set).and_then(|it| Ok((it.job()?, it)).map(|(job, it)| (it, job))) else {
+    let Ok((chosen, job)) = lab.scenario.with(&best.set).and_then(|it| Ok((it.job()?, it)).map(|(job, it)| (it, job)))
+    else {
         return Vec::new();
     };
     let (run, target, machine) = (&*best.run, &lab.target, best.pool.machine.as_ref());
     let was_arm = dfsim_scenario::machine(&given.worker.machine_type).is_ok_and(|machine| machine.arm);
-    let (gain, assumed) = (family_gain(&chosen, &job), machine.is_some_and(|it| it.speed_provenance == Provenance::Assumed));
+    let (gain, assumed) =
+        (family_gain(&chosen, &job), machine.is_some_and(|it| it.speed_provenance == Provenance::Assumed));
     let per_vcpu = |run: &Run| run.worker.memory / f64::from(run.worker.vcpus);
     let is_leaner = per_vcpu(run) < per_vcpu(given).min(Bytes::GIB * 3.5);
     let [now, before] = [run, given].map(|run| f64::from(run.workers_peak) * f64::from(run.threads_peak));
@@ -56,7 +70,9 @@ pub(super) fn of(lab: &Lab, best: &Trial, given: &Run) -> Vec<Caveat> {
         (waits && now > before * 1.5).then_some(Caveat::MoreCallers { now, before }),
         after_a_pause(lab, best, &job),
         is_tight.then_some(Caveat::LittleFreeMemory(run.memory.limit - run.memory.needed)),
-        behind.filter(|&it| it > Seconds::MINUTE && target.max_latency.or(target.max_backlog).is_none()).map(Caveat::FallsBehind),
+        behind
+            .filter(|&it| it > Seconds::MINUTE && target.max_latency.or(target.max_backlog).is_none())
+            .map(Caveat::FallsBehind),
         (run.streaming.is_none() && target.deadline.is_none()).then_some(Caveat::NoDeadline),
     ];
     all.into_iter().flatten().collect()

@@ -89,14 +89,15 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
     let (offer, given) = (Offer::new(scenario)?, lab.run(&Set::new())?);
     let mut search = Search::new(&lab, &offer, Confidence::new(&lab)?);
     let current = search.add_as_given(given);
-    let best = search.cheapest();
+    let best = search.cheapest(offer.as_given(&current.run));
     let Some(nearest) = best.clone().or_else(|| search.nearest()) else {
         let error = scenario.error_at("plan", "Dataflow would refuse every combination in [plan]");
         return Err(error.with_help("`dfsim run` with one of them, by --set, says why"));
     };
 
     let caveats = best.as_ref().map(|best| caveats::of(&lab, best, &current.run)).unwrap_or_default();
-    let like_best = |other: &dyn Fn(&Search, &Trial) -> Option<Trial>| Some(other(&search, best.as_ref()?)?.choice(&lab));
+    let like_best =
+        |other: &dyn Fn(&Search, &Trial) -> Option<Trial>| Some(other(&search, best.as_ref()?)?.choice(&lab));
     Ok(Plan {
         safer: like_best(&safer),
         plain: like_best(&|search, best| caveats.iter().any(Caveat::is_of_the_machine).then(|| plain(search, best))?),
@@ -114,13 +115,13 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
 
 fn safer(search: &Search, best: &Trial) -> Option<Trial> {
     best.tested.as_ref().filter(|tested| !tested.missed.is_empty())?;
-    search.under(search.lab, search.confidence.strict()).cheapest_of(vec![best.pool.clone()], f64::INFINITY)
+    search.under(search.lab, search.confidence.strict()).cheapest_of(vec![best.pool.clone()])
 }
 
 fn plain(search: &Search, best: &Trial) -> Option<Trial> {
     let own = search.offer.own_machine().filter(|own| best.pool.machine.as_ref() != Some(own))?;
     let pool = Pool { memory: Memory::AsIs, ..search.offer.moved(best, own) };
-    search.under(search.lab, search.confidence.clone()).cheapest_of(vec![pool], f64::INFINITY)
+    search.under(search.lab, search.confidence.clone()).cheapest_of(vec![pool])
 }
 
 fn as_fast(search: &Search, best: &Trial, given: &Run) -> Option<Trial> {
@@ -134,7 +135,7 @@ fn as_fast(search: &Search, best: &Trial, given: &Run) -> Option<Trial> {
     let hurried = search.lab.scenario.with(&changes).ok()?;
     let lab = search.lab.on(&hurried);
     let pools = vec![best.pool.clone(), search.offer.as_given(given)];
-    let found = search.under(&lab, Confidence::new(&lab).ok()?).cheapest_of(pools, f64::INFINITY)?;
+    let found = search.under(&lab, Confidence::new(&lab).ok()?).cheapest_of(pools)?;
     let tested = search.confidence.clone().confirm(search.lab, &found.set);
     Some(Trial { tested, ..found }).filter(|trial| trial.passes())
 }

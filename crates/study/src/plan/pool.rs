@@ -40,7 +40,8 @@ pub(super) struct Autoscaling {
     /// As a share of the ceiling.
     pub(super) floor: f64,
     pub(super) hint: Option<f64>,
-    pub(super) starts_full: bool,
+    /// Whether it starts as the scenario's own does, and not at its ceiling.
+    pub(super) starts_small: bool,
 }
 
 /// The pools that differ from one in a single way.
@@ -69,19 +70,24 @@ impl Offer {
         let is_listed = !others.is_empty();
         let counts = |values: &[Value], option: PipelineOption| {
             let count = |value: &Value| scenario.with(&set(option, value.clone())).ok()?.get(option.name());
-            let count = |value| Some(dfsim_scenario::Unit::Count.parse(&count(value)?).ok()? as u32).filter(|&it| it > 0);
+            let count =
+                |value| Some(dfsim_scenario::Unit::Count.parse(&count(value)?).ok()? as u32).filter(|&it| it > 0);
             values.iter().map(count).collect::<Vec<_>>()
         };
         let algorithms = others.shift_remove(AutoscalingAlgorithm.name());
         let allows = |autoscales: bool| {
-            let does = |value: &Value| value.as_str().is_some_and(|name| name.trim().eq_ignore_ascii_case("NONE") != autoscales);
+            let does = |value: &Value| {
+                value.as_str().is_some_and(|name| name.trim().eq_ignore_ascii_case("NONE") != autoscales)
+            };
             algorithms.as_ref().is_none_or(|values| values.iter().any(does))
         };
         // Beside a list of ceilings, a list of `num_workers` is of sizes to start from.
         let by_ceiling = others.contains_key(MaxNumWorkers.name()) && allows(true);
         let size = if by_ceiling { MaxNumWorkers } else { NumWorkers };
-        let listed = others.shift_remove(size.name()).map(|values| counts(&values, size).into_iter().flatten().collect());
-        let mut sizes: Vec<u32> = listed.filter(|sizes: &Vec<_>| !sizes.is_empty()).unwrap_or_else(|| (1..=MAX_WORKERS).collect());
+        let listed =
+            others.shift_remove(size.name()).map(|values| counts(&values, size).into_iter().flatten().collect());
+        let mut sizes: Vec<u32> =
+            listed.filter(|sizes: &Vec<_>| !sizes.is_empty()).unwrap_or_else(|| (1..=MAX_WORKERS).collect());
         sizes.sort_unstable();
         let fixed = allows(false) && !job.options.flexrs && (!by_ceiling || algorithms.is_some());
         let named = |names: Vec<Value>| names.iter().filter_map(|name| machine(name.as_str()?).ok()).collect();
@@ -103,7 +109,8 @@ impl Offer {
     }
 
     pub(super) fn as_given(&self, run: &Run) -> Pool {
-        let (options, first) = (&self.job.options, |(path, values): (&String, &Vec<Value>)| (path.clone(), values[0].clone()));
+        let (options, first) =
+            (&self.job.options, |(path, values): (&String, &Vec<Value>)| (path.clone(), values[0].clone()));
         Pool {
             machine: self.own_machine().or_else(|| self.machines.as_ref()?.first().cloned()),
             memory: if self.machines.is_some() { Memory::AsIs } else { Memory::Fitted(1.0) },
@@ -125,17 +132,20 @@ impl Offer {
     pub(super) fn set(&self, pool: &Pool) -> Option<Set> {
         let (job, mut all) = (&self.job, pool.storage.clone());
         // Lists of experiments build on each other.
-        let mut add = |more: &dyn Fn(&Scenario) -> Set| self.scenario.with(&all).map(|so_far| all.extend(more(&so_far))).ok();
+        let mut add =
+            |more: &dyn Fn(&Scenario) -> Set| self.scenario.with(&all).map(|so_far| all.extend(more(&so_far))).ok();
         add(&|so_far| pool.machine.as_ref().map(|machine| changes::machine(so_far, machine)).unwrap_or_default())?;
         add(&|so_far| changes::single_process(so_far, pool.single_process))?;
         if pool.threads != job.options.threads {
-            add(&|so_far| pool.threads.map_or_else(|| changes::without(HarnessThreads), |it| changes::threads(so_far, it)))?;
+            add(&|so_far| {
+                pool.threads.map_or_else(|| changes::without(HarnessThreads), |it| changes::threads(so_far, it))
+            })?;
         }
         add(&|so_far| match pool.autoscaling {
             None => changes::fixed_pool(so_far, job, pool.workers),
-            Some(Autoscaling { floor, hint, starts_full }) => {
+            Some(Autoscaling { floor, hint, starts_small }) => {
                 let floor = ((f64::from(pool.workers) * floor).round() as u32).max(1);
-                let start = if starts_full { pool.workers } else { job.options.workers.clamp(floor, pool.workers) };
+                let start = if starts_small { job.options.workers.clamp(floor, pool.workers) } else { pool.workers };
                 let mut changes = changes::autoscaled_pool(so_far, job, [floor, start, pool.workers]);
                 changes.extend(hint.map(|hint| (UtilizationHint.into(), hint.into())));
                 changes
@@ -158,7 +168,8 @@ impl Offer {
     pub(super) fn moved(&self, from: &Trial, machine: Machine) -> Pool {
         let ratio = f64::from(machine.machine.vcpus) / f64::from(from.run.worker.vcpus);
         let scaled = |count: u32, ratio: f64| (f64::from(count) * ratio).round().max(1.0) as u32;
-        let keeps = self.threads.is_some() || self.job.threads_are_per_process(self.job.sdk) && !from.pool.single_process;
+        let keeps =
+            self.threads.is_some() || self.job.threads_are_per_process(self.job.sdk) && !from.pool.single_process;
         let threads = from.pool.threads.map(|threads| if keeps { threads } else { scaled(threads, ratio) });
         Pool { machine: Some(machine), threads, workers: scaled(from.pool.workers, 1.0 / ratio), ..from.pool.clone() }
     }
@@ -172,11 +183,19 @@ impl Offer {
     /// Dataflow charges the same for every family, so none is tried that is slower than the one that was measured.
     pub(super) fn families_on(&self, from: &Trial, arm: bool) -> Vec<Pool> {
         let measured = self.job.options.machine.speed / family_gain(&self.scenario, &self.job);
-        let mut types: Vec<_> = machines().iter().filter(|it| it.arm == arm && it.machine.speed >= measured * 0.999).collect();
+        let mut types: Vec<_> =
+            machines().iter().filter(|it| it.arm == arm && it.machine.speed >= measured * 0.999).collect();
         types.retain(|it| !it.is_shared_core() && VCPUS.contains(&it.machine.vcpus));
         let distance = |it: &&Machine| (f64::from(it.machine.vcpus) / f64::from(from.run.worker.vcpus)).ln().abs();
-        let nearest = types.chunk_by(|a, b| a.family == b.family).filter_map(|family| family.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b))));
-        nearest.filter_map(|it| self.resized(from, it.family, it.machine.vcpus)).collect()
+        let nearest = types
+            .chunk_by(|a, b| a.family == b.family)
+            .filter_map(|family| family.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b))));
+        let sizes = if (2..=FEW_WORKERS).contains(&from.pool.workers) { 1..=2 } else { 1..=1 };
+        nearest
+            .flat_map(|it| {
+                sizes.clone().filter_map(move |times| self.resized(from, it.family, it.machine.vcpus * times))
+            })
+            .collect()
     }
 
     fn families(&self, from: &Trial) -> Vec<Pool> {
@@ -197,7 +216,10 @@ impl Offer {
         let unit = changes::threads_per_unit(&self.job, &from.run);
         let now = f64::from(from.run.worker.threads / unit);
         let own = THREAD_FACTORS.map(|factor| (now * factor + factor.ln().signum() * 0.45).round().max(1.0) as u32);
-        let own = own.into_iter().filter(|threads| threads * unit <= MOST_THREADS).map(Some).chain([None]);
+        let vcpus = from.run.worker.vcpus;
+        let most = (MOST_THREADS_A_VCPU * vcpus)
+            .max(2 * self.job.options.default_threads(self.job.sdk, self.job.is_streaming(), vcpus));
+        let own = own.into_iter().map(|threads| Some(threads.min(most / unit))).chain([None]);
         let counts = self.threads.clone().unwrap_or_else(|| own.collect());
         let mut pools: Vec<_> = counts.into_iter().map(|threads| Pool { threads, ..from.pool.clone() }).collect();
         if from.run.worker.processes > 1 || from.pool.single_process {
@@ -211,7 +233,7 @@ impl Offer {
         let floors = FLOORS.map(|floor| Autoscaling { floor, ..now });
         let hints = HINTS.map(Some).into_iter().chain([None]).map(|hint| Autoscaling { hint, ..now });
         let streaming = floors.into_iter().chain(hints).filter(|_| self.job.is_streaming());
-        let all = streaming.chain([Autoscaling { starts_full: !now.starts_full, ..now }]);
+        let all = streaming.chain([Autoscaling { starts_small: !now.starts_small, ..now }]);
         all.map(|autoscaling| Pool { autoscaling: Some(autoscaling), ..from.pool.clone() }).collect()
     }
 

@@ -20,12 +20,11 @@ pub(super) struct Search<'a> {
     pub(super) confidence: Confidence,
     /// By their sets. Pools that are sized at once see only the earlier trials, so the cores do not change the answer.
     trials: IndexMap<String, Trial>,
-    start: Option<Pool>,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(lab: &'a Lab<'a>, offer: &'a Offer, confidence: Confidence) -> Self {
-        Self { lab, offer, confidence, trials: IndexMap::new(), start: None }
+        Self { lab, offer, confidence, trials: IndexMap::new() }
     }
 
     /// A new search among the same pools, by another test.
@@ -34,10 +33,11 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn add_as_given(&mut self, run: Run) -> Trial {
-        let start = self.offer.as_given(&run);
-        let pool = Pool { autoscaling: self.offer.job.options.autoscaling.map(|_| Autoscaling::default()), ..start.clone() };
+        let pool = Pool {
+            autoscaling: self.offer.job.options.autoscaling.map(|_| Autoscaling::default()),
+            ..self.offer.as_given(&run)
+        };
         let trial = self.screened(pool, Set::new(), Arc::new(run), f64::INFINITY);
-        self.start = Some(start);
         self.keep((!self.offer.is_listed).then(|| trial.clone()));
         trial
     }
@@ -57,7 +57,8 @@ impl<'a> Search<'a> {
     /// Sizes each of these kinds of pool, and returns the best that came of it.
     pub(super) fn size_all(&mut self, mut pools: Vec<Pool>, to_beat: f64) -> Option<Trial> {
         pools.dedup();
-        let trials: Vec<_> = pools.into_par_iter().with_max_len(1).flat_map_iter(|pool| self.size(pool, to_beat)).collect();
+        let trials: Vec<_> =
+            pools.into_par_iter().with_max_len(1).flat_map_iter(|pool| self.size(pool, to_beat)).collect();
         let best = self.best_of(&trials).cloned();
         self.keep(trials);
         best
@@ -66,7 +67,7 @@ impl<'a> Search<'a> {
     /// The cheapest that passes, or else the cheapest of those that come about nearest.
     fn best_of<'t>(&self, trials: impl IntoIterator<Item = &'t Trial>) -> Option<&'t Trial> {
         let rank = |trial: &Trial| (!trial.passes(), (self.shortfall(trial) / LEAST_GAIN).ceil() as u64, trial.cost());
-        let judged = trials.into_iter().filter(|trial| !trial.is_too_dear);
+        let judged = trials.into_iter().filter(|trial| !trial.is_untested);
         judged.min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
     }
 
@@ -84,13 +85,10 @@ impl<'a> Search<'a> {
                 break;
             }
             let pools = moves(self.offer, &here).into_iter().filter(|pool| *pool != here.pool).collect();
-            let gains = |next: &Trial| match (next.passes(), here.passes()) {
+            let next = self.size_all(pools, to_beat * TIE).filter(|next| match (next.passes(), here.passes()) {
                 (true, true) => next.cost() * PROGRESS < here.cost(),
                 (passes, passed) => passes || !passed && self.shortfall(next) + LEAST_GAIN < self.shortfall(&here),
-            };
-            let trials: Vec<_> = Vec::into_par_iter(pools).with_max_len(1).flat_map_iter(|pool| self.size(pool, to_beat * TIE)).collect();
-            let next = self.best_of(&trials).filter(|next| gains(next)).cloned();
-            self.keep(trials);
+            });
             unmoved = if next.is_some() { 0 } else { unmoved + 1 };
             here = next.unwrap_or(here);
         }
@@ -98,12 +96,14 @@ impl<'a> Search<'a> {
     }
 
     /// Fixed and autoscaled pools suit different machines, so each has a search of its own.
-    pub(super) fn cheapest(&mut self) -> Option<Trial> {
-        let start = self.start.clone()?;
+    fn explore(&mut self, start: Pool) -> Option<()> {
         let fixed = self.descend(Pool { autoscaling: None, ..start.clone() }, f64::INFINITY);
         let rival = fixed.as_ref().filter(|fixed| fixed.passes()).map_or(f64::INFINITY, Trial::cost);
-        let autoscaling = Some(Autoscaling { starts_full: true, ..Autoscaling::default() });
-        self.descend(Pool { autoscaling, ..fixed.map_or(start, |fixed| fixed.pool) }, rival);
+        let scaled = match start.autoscaling {
+            Some(_) => start,
+            None => Pool { autoscaling: Some(Autoscaling::default()), ..fixed.map_or(start, |fixed| fixed.pool) },
+        };
+        self.descend(scaled, rival);
 
         // These give the frontier, and find a size at which the last wave of files happens to fit.
         let found = self.nearest().filter(|found| !self.offer.workers(&found.pool).is_empty())?;
@@ -114,25 +114,39 @@ impl<'a> Search<'a> {
         };
         let trials: Vec<_> = WORKER_FACTORS.into_par_iter().filter_map(resized).collect();
         self.keep(trials);
-        self.confirmed(f64::INFINITY)
+        Some(())
     }
 
-    /// The cheapest of these kinds of pool, if it costs less than `to_beat`.
-    pub(super) fn cheapest_of(mut self, pools: Vec<Pool>, to_beat: f64) -> Option<Trial> {
-        self.size_all(pools, to_beat);
-        self.confirmed(to_beat)
+    pub(super) fn cheapest(&mut self, start: Pool) -> Option<Trial> {
+        self.explore(start);
+        self.confirmed(|search, failed, explores| {
+            let resized = search.size_all(vec![failed.pool.clone()], f64::INFINITY).filter(Trial::passes);
+            // If the new draws ask much more of this kind of pool, another kind may now be the cheapest.
+            if explores && resized.is_none_or(|resized| resized.cost() > failed.cost() * TIE) {
+                search.explore(failed.pool);
+            }
+        })
     }
 
-    /// Puts the favourite to all the draws. One that fails is sized again, on the draws that it failed.
-    fn confirmed(&mut self, to_beat: f64) -> Option<Trial> {
-        for _ in 0..CONFIRMATIONS {
+    /// The cheapest of these kinds of pool.
+    pub(super) fn cheapest_of(mut self, pools: Vec<Pool>) -> Option<Trial> {
+        self.size_all(pools, f64::INFINITY);
+        self.confirmed(|search, failed, _| drop(search.size_all(vec![failed.pool], f64::INFINITY)))
+    }
+
+    /// Puts the favourite to all the draws. If it fails, the screen has learnt harder ones, and `search_again` goes by those.
+    fn confirmed(&mut self, search_again: impl Fn(&mut Self, Trial, bool)) -> Option<Trial> {
+        for round in 0..CONFIRMATIONS {
             let mut trial = self.favourite()?.clone();
             trial.tested = self.confidence.confirm(self.lab, &trial.set);
-            self.keep([trial.clone()]);
-            if trial.passes() {
-                return Some(trial);
+            if !trial.passes() {
+                self.trials.values_mut().filter(|other| other.passes()).for_each(|other| other.is_untested = true);
             }
-            self.size_all(vec![trial.pool], to_beat);
+            self.keep([trial.clone()]);
+            match trial.passes() {
+                true => return Some(trial),
+                false => search_again(self, trial, round < EXPLORATIONS),
+            }
         }
         None
     }

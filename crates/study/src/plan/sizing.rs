@@ -20,9 +20,10 @@ pub(super) struct Trial {
     pub(super) set: Set,
     pub(super) run: Arc<Run>,
     pub(super) missed: Option<Goal>,
-    /// None if there are no draws, or if it missed or cost too much to be put to them.
+    /// None if there are no draws, or if it was not put to them.
     pub(super) tested: Option<Tested>,
-    pub(super) is_too_dear: bool,
+    /// It met the target, and either cost too much to be screened, or was screened on too few draws.
+    pub(super) is_untested: bool,
 }
 
 impl Trial {
@@ -32,7 +33,7 @@ impl Trial {
 
     /// As far as it has been tested.
     pub(super) fn passes(&self) -> bool {
-        self.missed.is_none() && !self.is_too_dear && self.tested.as_ref().is_none_or(|tested| tested.passed)
+        self.missed.is_none() && !self.is_untested && self.tested.as_ref().is_none_or(|tested| tested.passed)
     }
 
     pub(super) fn choice(&self, lab: &Lab) -> Choice {
@@ -55,7 +56,7 @@ impl Search<'_> {
     pub(super) fn try_pool(&self, pool: Pool, to_beat: f64) -> Option<Trial> {
         let set = self.offer.set(&pool)?;
         let known = self.known(&set);
-        if let Some(known) = known.filter(|known| !known.is_too_dear || known.cost() >= to_beat) {
+        if let Some(known) = known.filter(|known| !known.is_untested || known.cost() >= to_beat) {
             return Some(Trial { pool, ..known.clone() });
         }
         let run = known.map(|known| known.run.clone()).or_else(|| self.lab.run(&set).ok().map(Arc::new))?;
@@ -64,9 +65,9 @@ impl Search<'_> {
 
     pub(super) fn screened(&self, pool: Pool, set: Set, run: Arc<Run>, to_beat: f64) -> Trial {
         let missed = misses(&self.lab.target, &run).first().map(|miss| miss.goal);
-        let is_too_dear = missed.is_none() && cost(&run) >= to_beat;
-        let tested = (missed.is_none() && !is_too_dear).then(|| self.confidence.test(self.lab, &set, Depth::Screen));
-        Trial { pool, set, run, missed, tested: tested.flatten(), is_too_dear }
+        let is_untested = missed.is_none() && cost(&run) >= to_beat;
+        let tested = (missed.is_none() && !is_untested).then(|| self.confidence.test(self.lab, &set, Depth::Screen));
+        Trial { pool, set, run, missed, tested: tested.flatten(), is_untested }
     }
 
     /// The run that keeps a trial from passing: its own, or that of a draw.
@@ -102,17 +103,21 @@ impl Search<'_> {
             let workers = f64::from(pool.workers);
             let wanted = if miss.is_some_and(|miss| !matches!(miss.goal, Goal::MaxCost | Goal::MaxVcpus)) {
                 open.start = place + 1;
-                let is_no_cure = |before: &Trial| step > 2.0 && self.shortfall(before) - self.shortfall(&trial) < LEAST_GAIN;
+                let is_no_cure =
+                    |before: &Trial| step > 2.0 && self.shortfall(before) - self.shortfall(&trial) < LEAST_GAIN;
                 // The cost of a job that does not work says little of what it would cost if it did.
-                let is_priced = trial.run.outcome.works() || trial.run.streaming.is_some() && pool.autoscaling.is_none();
-                let gives_up = is_priced && trial.cost() >= to_beat || open.end == sizes.len() && before.is_some_and(is_no_cure);
+                let is_priced =
+                    trial.run.outcome.works() || trial.run.streaming.is_some() && pool.autoscaling.is_none();
+                let gives_up =
+                    is_priced && trial.cost() >= to_beat || open.end == sizes.len() && before.is_some_and(is_no_cure);
                 (!gives_up).then_some(workers * step)
             } else {
                 open.end = place;
                 to_beat = if trial.passes() { to_beat.min(trial.cost()) } else { to_beat };
                 // What a pool of no workers would cost, by the trend, is the least that fewer could.
                 let least = before.filter(|before| before.pool.workers > pool.workers).map_or(0.0, |before| {
-                    trial.cost() - workers * (before.cost() - trial.cost()).max(0.0) / (f64::from(before.pool.workers) - workers)
+                    trial.cost()
+                        - workers * (before.cost() - trial.cost()).max(0.0) / (f64::from(before.pool.workers) - workers)
                 });
                 let share = match trial.run.streaming.is_some() && pool.autoscaling.is_none() {
                     true => (to_beat / trial.cost()).min(if trial.passes() { 1.0 / step } else { 1.0 }),
@@ -127,7 +132,9 @@ impl Search<'_> {
             if open.start > 0 && open.end < sizes.len() {
                 let [low, high] = [open.start - 1, open.end].map(|place| sizes[place]);
                 let cost_at = |size| trials.iter().rfind(|trial| trial.pool.workers == size);
-                if cost_at(low).zip(cost_at(high)).is_some_and(|(low, high)| low.run.outcome.works() && high.passes() && high.cost() < low.cost() * PROGRESS) {
+                if cost_at(low).zip(cost_at(high)).is_some_and(|(low, high)| {
+                    low.run.outcome.works() && high.passes() && high.cost() < low.cost() * PROGRESS
+                }) {
                     break;
                 }
                 pool.workers = (f64::from(low) * f64::from(high)).sqrt().round() as u32;

@@ -31,7 +31,10 @@ fn wide_sweep(scenario: &Scenario, seed: u64) -> Vec<Vec<Set>> {
                 0 => changes::fixed_pool(scenario, &job, workers),
                 1 => changes::autoscaled_pool(scenario, &job, [1, workers, workers]),
                 _ if !job.is_streaming() => changes::autoscaled_pool(scenario, &job, [1, 1, workers]),
-                _ => crate::lab::merged(&changes::autoscaled_pool(scenario, &job, [workers.div_ceil(3), workers, workers]), &set(UtilizationHint, 0.6)),
+                _ => crate::lab::merged(
+                    &changes::autoscaled_pool(scenario, &job, [workers.div_ceil(3), workers, workers]),
+                    &set(UtilizationHint, 0.6),
+                ),
             };
             let shape = [changes::machine(scenario, machine), changes::threads(scenario, threads)];
             lists.push(WORKERS.map(|workers| shape.iter().cloned().chain([pool(workers)]).flatten().collect()).into());
@@ -48,7 +51,9 @@ fn cheaper_pool(scenario: &Scenario, seed: u64, most: f64) -> Option<(f64, Set)>
         let runs = sizes.into_iter().filter_map(|set| Some((lab.run(&set).ok()?, set)));
         let affordable = runs.take_while(|(run, _)| !run.outcome.works() || cost(run) < most * 1.3);
         let mut candidates = affordable.filter(|(run, _)| meets(&lab.target, run) && cost(run) < most);
-        let (run, set) = candidates.find(|(_, set)| confidence.test(&lab, set, Depth::Confirm).unwrap().passed)?;
+        let (run, set) = candidates.find(|(_, set)| {
+            [Depth::Screen, Depth::All].into_iter().all(|depth| confidence.test(&lab, set, depth).unwrap().passed)
+        })?;
         Some((cost(&run), set))
     };
     wide_sweep(scenario, seed).into_par_iter().filter_map(first_to_pass).min_by(|a, b| a.0.total_cmp(&b.0))
@@ -67,7 +72,11 @@ fn a_plan_passes_check_and_no_pool_of_a_wide_sweep_is_five_percent_cheaper() {
         }
         let price = found.best.as_ref().map_or(f64::INFINITY, |best| cost(&best.result));
         let cheaper = cheaper_pool(scenario, seed, price * 0.95);
-        println!("seed {seed}: ${price:.2} in {} runs: {:?}", found.search.simulations, found.best.map(|best| best.flags));
+        println!(
+            "seed {seed}: ${price:.2} in {} runs: {:?}",
+            found.search.simulations,
+            found.best.map(|best| best.flags)
+        );
         if let Some((less, set)) = cheaper {
             println!("  but ${less:.2}: {:?}\n{}", scenario.flags(&set), scenario.text());
             wrong.push(seed);

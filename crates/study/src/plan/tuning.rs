@@ -11,8 +11,9 @@ pub(super) const PROGRESS: f64 = 1.004;
 pub(super) const PASSES: usize = 5;
 /// After one pass, a fixed or an autoscaled pool is left if it costs this many times as much as the other kind.
 pub(super) const FAR_BEHIND: f64 = 1.15;
-/// Pools that may fail in the full draws before the search gives up.
-pub(super) const CONFIRMATIONS: usize = 24;
+/// Pools that may fail in the full draws before the search gives up, and how many of those start it afresh.
+pub(super) const CONFIRMATIONS: usize = 12;
+pub(super) const EXPLORATIONS: usize = 3;
 
 /// Runs to find the workers and memory of one kind of pool, at most.
 pub(super) const SIZING_STEPS: usize = 20;
@@ -37,7 +38,10 @@ pub(super) const FLOORS: [f64; 6] = [0.0, 0.15, 0.3, 0.45, 0.6, 0.8];
 pub(super) const HINTS: [f64; 6] = [0.9, 0.7, 0.6, 0.5, 0.4, 0.3];
 /// The machine sizes that are tried. Of those over 16 vCPUs, only the next above the pool's.
 pub(super) const VCPUS: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, 96];
-pub(super) const MOST_THREADS: u32 = 1024;
+/// The most threads for each vCPU that `plan` proposes of itself, or else twice Dataflow's default.
+pub(super) const MOST_THREADS_A_VCPU: u32 = 64;
+/// In a pool of up to so many workers one more or fewer is a large step, so each family is tried at two sizes.
+pub(super) const FEW_WORKERS: u32 = 4;
 
 /// A bolder saving is shown if it brings the cost down to this share.
 pub(super) const WORTH_A_TRIAL: f64 = 0.95;

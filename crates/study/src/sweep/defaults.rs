@@ -21,8 +21,10 @@ pub(super) fn axes(scenario: &Scenario) -> Result<Axes, Error> {
     if !axes.is_empty() {
         return Ok(axes);
     }
-    let (path, size) =
-        job.options.autoscaling.map_or((NumWorkers.name(), job.options.workers), |a| (MaxNumWorkers.name(), a.max_workers));
+    let (path, size) = job
+        .options
+        .autoscaling
+        .map_or((NumWorkers.name(), job.options.workers), |a| (MaxNumWorkers.name(), a.max_workers));
     Ok(axis(path, counts([size / 4, size / 2, size, size * 2, size * 4])).into_iter().collect())
 }
 

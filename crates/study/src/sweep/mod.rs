@@ -10,10 +10,10 @@ use dfsim_scenario::{Axes, Error, PipelineOption, Scenario, Set, Target};
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use crate::{Odds, Progress};
 use crate::spread::{Spread, spread};
 use crate::target::{Figure, Goal, Verdict, misses};
 use crate::words::number;
+use crate::{Odds, Progress};
 
 pub const MACHINE_TYPE: &str = PipelineOption::MachineType.name();
 pub const THREADS: &str = PipelineOption::HarnessThreads.name();

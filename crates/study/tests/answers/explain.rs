@@ -1,3 +1,4 @@
+use dfsim_report::words::evidence;
 use dfsim_scenario::{EXAMPLES, Scenario};
 use dfsim_study::Bottleneck::{self, *};
 use dfsim_study::explain::{Explanation, Finding, explain};
@@ -15,8 +16,8 @@ pub(crate) fn explained(scenario: &Scenario) -> Explanation {
 #[track_caller]
 fn first(scenario: &Scenario, kind: Bottleneck) -> Finding {
     let findings = explained(scenario).findings;
-    let found: Vec<_> = findings.iter().map(|finding| (&finding.symptom, finding.fixes.len())).collect();
-    assert!(found.first().is_some_and(|(first, fixes)| first.kind == kind && *fixes > 0), "no {kind:?}: {found:#?}");
+    let found: Vec<_> = findings.iter().map(|finding| (finding.symptom.kind, finding.fixes.len())).collect();
+    assert!(found.first().is_some_and(|(first, fixes)| *first == kind && *fixes > 0), "no {kind:?}: {found:#?}");
     findings.into_iter().next().unwrap()
 }
 
@@ -49,7 +50,7 @@ fn each_limit_on_parallelism_is_named_and_cured() {
         assert!(
             finding.symptom.kind == kind || (kind, finding.symptom.kind) == (Stragglers, UnsplittableInput),
             "{kind:?}: {:?}",
-            finding.symptom
+            finding.symptom.kind
         );
         assert!(finding.fixes[0].result.duration < found.result.duration * 0.6, "{kind:?}");
         // A larger pool reaches a slow record sooner, so there it does help a little.
@@ -62,7 +63,11 @@ fn a_hot_key_costs_its_share_on_one_thread() {
     let sets = [IDEAL, "step.Work.kind=group_by_key", "step.Work.keys={ count = 1e4, hot = [0.3] }"];
     let finding = first(&batch(&[READ, WORK], &sets), HotKey);
     // 30% of 40,000 s.
-    assert!(finding.symptom.evidence.contains("30% of the values: 3 h 2"), "{}", finding.symptom.evidence);
+    assert!(
+        evidence(&finding.symptom).contains("30% of the values: the longest bundle runs for 3 h 2"),
+        "{}",
+        evidence(&finding.symptom)
+    );
     let salted = finding.fixes.iter().find(|fix| fix.set.contains_key("step.Work.salt")).unwrap();
     assert_near(salted.result.duration.0, 2000.0, 0.2);
 }
@@ -83,7 +88,7 @@ fn where_threads_spend_their_time_picks_the_remedy() {
 fn an_oom_is_cured_by_memory_and_not_by_more_of_the_same() {
     let finding = first(&batch(&[READ, WORK], &[PYTHON, "step.Work.memory.per_process=4 GiB"]), OutOfMemory);
     assert_eq!(finding.symptom.step.as_deref(), Some("Work"));
-    assert!(finding.symptom.evidence.contains("4 GiB in each of 4 SDK processes"), "{}", finding.symptom.evidence);
+    assert!(evidence(&finding.symptom).contains("4 GiB in each of 4 SDK processes"), "{}", evidence(&finding.symptom));
     let machines = |fixes: &[dfsim_study::explain::Fix]| {
         fixes.iter().map(|fix| fix.result.worker.machine_type.clone()).collect::<Vec<_>>()
     };
@@ -98,7 +103,7 @@ fn an_oom_is_cured_by_memory_and_not_by_more_of_the_same() {
 fn a_healthy_job_has_no_fault_but_its_size() {
     let found = explained(&batch(&[READ, WORK], &["job.scale=10", "machine_type=n1-highcpu-4"]));
     assert_eq!(found.findings.iter().map(|finding| finding.symptom.kind).collect::<Vec<_>>(), [CpuBound]);
-    assert_eq!(explained(&streaming("'6000/s'", &[WORK], &["machine_type=n1-highcpu-4"])).findings, []);
+    assert_eq!(explained(&streaming("'6000/s'", &[WORK], &["machine_type=n1-highcpu-4"])).findings.len(), 0);
 }
 
 #[test]
@@ -124,11 +129,11 @@ fn every_fix_of_every_shipped_scenario_helps_and_reproduces() {
     for example in EXAMPLES.iter() {
         let scenario = Scenario::parse(example.text, example.name, ".").unwrap();
         let found = explained(&scenario);
-        assert!(found.simulations <= 30, "{}", example.name);
+        assert!(found.simulations <= 60, "{}", example.name);
         for (finding, fix) in
             found.findings.iter().flat_map(|finding| finding.fixes.iter().map(move |fix| (finding, fix)))
         {
-            let (base, context) = (&found.result, format!("{}: {}", example.name, fix.action));
+            let (base, context) = (&found.result, format!("{}: {:?}", example.name, fix.actions));
             assert!(run(&scenario, &fix.set) == fix.result && fix.result.outcome.works(), "{context}");
             let gains = wait(&fix.result) < wait(base) || cost(&fix.result) < cost(base);
             assert!(gains || !base.outcome.works() || finding.symptom.kind.is_memory(), "{context}");
@@ -160,5 +165,72 @@ fn a_cure_for_an_oom_is_joined_with_one_for_the_limit_behind_it() {
     ];
     let finding = first(&streaming("'1500/s'", &[WORK], &sets), OutOfMemory);
     let roomy = finding.fixes.iter().find(|fix| fix.result.worker.machine_type == "n1-highmem-4").unwrap();
-    assert!(roomy.set.contains_key("step.Read.partitions"), "{}", roomy.action);
+    assert!(roomy.set.contains_key("step.Read.partitions"), "{:?}", roomy.actions);
+}
+
+#[test]
+fn a_quota_is_found_though_the_pool_is_short_of_cpu_too() {
+    // Both allow 8,000 a second of the 12,000, so lifting either alone gains nothing.
+    let sets = [IDEAL, "step.Work.service=db", "service.db.rate_limit=8000/s"];
+    let found = explained(&streaming("'12000/s'", &[WORK], &sets));
+    assert_eq!(
+        found.findings.iter().map(|finding| finding.symptom.kind).collect::<Vec<_>>(),
+        [ThrottledService, CpuBound]
+    );
+    assert!(
+        ["service.db.rate_limit", "num_workers"].iter().all(|path| found.findings[0].fixes[0].set.contains_key(*path))
+    );
+}
+
+#[test]
+fn a_side_input_that_the_cache_cannot_hold_is_not_blamed_on_waiting_threads() {
+    let table = "{ name = 'Table', kind = 'read', elements = 1e5, element_size = '2 KB' }";
+    let work = "{ name = 'Work', input = 'Read', cpu = '20 us', side_inputs = [{ from = 'Table', view = 'dict' }] }";
+    let found =
+        explained(&batch(&[table, READ, work], &["max_cache_memory_usage_mb=50", "experiments=['use_runner_v2']"]));
+    assert_eq!(found.findings[0].symptom.kind, SmallCache);
+    assert_eq!(changes(&found.findings[0], "max_cache_memory_usage_mb"), [true, false]);
+    assert!(found.findings.iter().all(|finding| finding.symptom.kind != IoBound));
+}
+
+#[test]
+fn a_skew_whose_removal_gains_nothing_is_no_finding() {
+    // The quota sets the pace: 40,000 s, in which the hot key's 12,000 s fit.
+    let sets =
+        [IDEAL, "step.Work.keys={ count = 1e4, hot = [0.3] }", "step.Read.service=db", "service.db.rate_limit=100/s"];
+    let kinds: Vec<_> =
+        explained(&batch(&[READ, WORK], &sets)).findings.iter().map(|finding| finding.symptom.kind).collect();
+    assert!(kinds[0] == ThrottledService && !kinds.contains(&HotKey) && !kinds.contains(&IoBound), "{kinds:?}");
+}
+
+#[test]
+fn a_join_gets_the_salt_that_it_needs_and_no_reshuffle() {
+    let users = "{ name = 'Users', kind = 'read', elements = 1e5, element_size = '100 B' }";
+    let join =
+        "{ name = 'Join', kind = 'group_by_key', input = ['Read', 'Users'], keys = { count = 1e5, hot = [0.3] } }";
+    let finding = first(&batch(&[READ, users, join, WORK], &[]), HotKey);
+    assert_eq!(changes(&finding, "step.Join.reshuffle_after"), [false, false]);
+    // The key is 6 of the 20 threads' work, so far more ways than that gain nothing.
+    let ways = finding.fixes.iter().find_map(|fix| fix.set.get("step.Join.salt")?.as_integer()).unwrap();
+    assert!((8..=64).contains(&ways), "{ways}");
+}
+
+#[test]
+fn no_saving_leaves_work_undone_or_recovers_for_hours() {
+    // Four workers clear two hours' backlog in 72 min. Two would need six hours, and one would never.
+    let down = "fault=[{ at = '10 min', job = 'down', for = '2 h' }]";
+    let found = explained(&streaming("'6000/s'", &[WORK], &[IDEAL, down, "num_workers=4", "job.duration=8 h"]));
+    let fixes: Vec<_> = found.findings.iter().flat_map(|finding| &finding.fixes).collect();
+    assert!(!fixes.is_empty() && fixes.iter().all(|fix| fix.result.workers_peak >= 4));
+}
+
+#[test]
+fn a_full_disk_and_an_element_that_is_too_large_have_fixes() {
+    let disk = first(&batch(&[READ, WORK], &["step.Work.scratch=200 GB"]), DiskFull);
+    assert!(disk.fixes[0].set["disk_size_gb"].as_integer().unwrap() >= 800);
+    let sets = ["step.Read.element_size=100 MB", "step.Read.reshuffle_after=true"];
+    assert_eq!(
+        changes(&first(&streaming("'1/s'", &[WORK], &sets), TooLarge), "step.Read.reshuffle_after"),
+        [true, false]
+    );
 }

@@ -1,6 +1,7 @@
 //! Public reports of Dataflow jobs in trouble. Each scenario has the shape of its report; where a report gives no
 //! figure, the scenario's is our own. `explain` must name the cause, and agree on what helped where that is known.
 
+use dfsim_report::words::evidence;
 use dfsim_scenario::Scenario;
 use dfsim_study::Bottleneck::{self, *};
 use dfsim_study::explain::{Finding, Fix};
@@ -14,13 +15,13 @@ const AUTOSCALED: [&str; 2] = ["autoscaling_algorithm=THROUGHPUT_BASED", "num_wo
 #[track_caller]
 fn cause(scenario: &Scenario, kind: Bottleneck, step: Option<&str>) -> Finding {
     let finding = explained(scenario).findings.into_iter().next().expect("a finding");
-    assert_eq!((finding.symptom.kind, finding.symptom.step.as_deref()), (kind, step), "{}", finding.symptom.evidence);
+    assert_eq!((finding.symptom.kind, finding.symptom.step.as_deref()), (kind, step), "{}", evidence(&finding.symptom));
     finding
 }
 
 #[track_caller]
 fn assert_sets(fixes: &[Fix], path: &str) {
-    let tried: Vec<_> = fixes.iter().map(|fix| &fix.action).collect();
+    let tried: Vec<_> = fixes.iter().map(|fix| &fix.actions).collect();
     assert!(fixes.iter().any(|fix| fix.set.contains_key(path)), "nothing sets {path}: {tried:#?}");
 }
 
@@ -76,7 +77,7 @@ fn a_streaming_join_needs_a_highmem_machine() {
 fn buffers_on_300_threads_thrash_the_jvm() {
     let write = "{ name = 'Insert', cpu = '100 us', wait = '100 ms', memory = { per_instance = '33 MiB' } }";
     let finding = cause(&streaming("'8000/s'", &[write], &["num_workers=3"]), OutOfMemory, Some("Insert"));
-    assert!(finding.symptom.evidence.contains("garbage collection"), "{}", finding.symptom.evidence);
+    assert!(evidence(&finding.symptom).contains("garbage collection"), "{}", evidence(&finding.symptom));
 }
 
 /// <https://github.com/mozilla/gcp-ingestion/issues/374>: more workers did not help, and n1-standard-16 did.

@@ -11,7 +11,7 @@ fn scale(scenario: &Scenario) -> Limit {
 #[track_caller]
 fn assert_limit(found: &Limit, factor: f64, breaks: Bottleneck) {
     assert_near(found.factor.unwrap(), factor, 0.04);
-    assert_eq!(found.breaks, Some(breaks));
+    assert_eq!(found.breaks(), Some(breaks));
 }
 
 #[test]
@@ -57,10 +57,10 @@ fn uncertain_inputs_lower_the_limit() {
 #[test]
 fn a_value_may_have_no_limit_or_none_that_holds() {
     let job = batch(&[READ, WORK], &[IDEAL, "job.runs_per_day=1"]);
-    assert_eq!(limit(&job, "job.runs_per_day", None, &()).unwrap().beyond, None);
+    assert!(limit(&job, "job.runs_per_day", None, &()).unwrap().beyond.is_none());
     let doomed = scale(&batch(&[READ, WORK], &["step.Work.memory.per_worker=20 GiB"]));
-    assert_eq!((doomed.set, doomed.breaks), (None, Some(OutOfMemory)));
-    for path in ["step.Wrok.cpu", "machine_type", "step.Work.wait"] {
+    assert_eq!((doomed.breaks(), doomed.set), (Some(OutOfMemory), None));
+    for path in ["step.Wrok.cpu", "machine_type"] {
         assert!(limit(&job, path, None, &()).is_err(), "{path}");
     }
 }
@@ -80,4 +80,16 @@ fn the_pool_and_its_threads_grow_however_they_are_stated() {
     assert!((10..=12).contains(&workers) && path == "max_num_workers", "{path} = {workers}");
     assert!((10..=11).contains(&bears("num_workers", &["max_num_workers=5"]).0));
     assert!((8..=9).contains(&bears("number_of_worker_harness_threads", &[]).0));
+}
+
+#[test]
+fn a_limit_passes_check_and_starts_from_any_default() {
+    let job = batch(&[READ, WORK], &["target.deadline=2 h"]);
+    for path in ["job.measured_speed", "step.Work.wait", "step.Work.memory.per_instance"] {
+        let found = limit(&job, path, None, &()).unwrap();
+        let passes = |set: &dfsim_scenario::Set| {
+            dfsim_study::check::check(&[("job".into(), job.with(set).unwrap())], &()).unwrap().passed
+        };
+        assert!(passes(&found.set.clone().unwrap()) && !passes(&found.beyond.clone().unwrap().set), "{path}");
+    }
 }

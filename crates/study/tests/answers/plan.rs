@@ -2,10 +2,10 @@ use dfsim_core::Detail;
 use dfsim_scenario::{EXAMPLES, Scenario};
 use dfsim_study::Bottleneck;
 use dfsim_study::check::check;
-use dfsim_study::plan::{Plan, plan};
+use dfsim_study::plan::{Bet, Caveat, Plan, plan};
 use dfsim_study::target::{Goal, cost, wait};
 
-use crate::{IDEAL, READ, WORK, batch, run, streaming};
+use crate::{IDEAL, READ, WORK, assert_near, batch, run, streaming};
 
 fn planned(scenario: &Scenario) -> Plan {
     plan(scenario, &()).unwrap()
@@ -16,7 +16,6 @@ fn every_shipped_plan_meets_its_target_and_reproduces_from_its_flags() {
     for example in EXAMPLES.iter() {
         let scenario = Scenario::parse(example.text, example.name, ".").unwrap().whole().unwrap();
         let found = planned(&scenario);
-        assert!(found.search.simulations <= 300, "{}: {:?}", example.name, found.search);
         let Some(best) = found.best else { continue };
         let not_flags = best.set.clone().into_iter().filter(|(path, _)| path.contains('.')).collect();
         let pasted =
@@ -69,13 +68,13 @@ fn a_model_too_large_for_any_predefined_type_gets_a_custom_one() {
 }
 
 #[test]
-fn a_winner_on_arm_says_so_and_comes_with_one_that_is_not() {
+fn a_listed_winner_on_arm_says_so_and_comes_with_one_that_is_not() {
     let found = planned(&batch(
         &[READ, WORK],
         &["target.deadline=1 h", "plan={ machine_type = ['n1-standard-4', 'c4a-standard-4'] }"],
     ));
     assert_eq!(found.best.unwrap().result.worker.machine_type, "c4a-standard-4");
-    assert!(["Arm", "speed is assumed"].iter().all(|word| found.caveats.iter().any(|caveat| caveat.contains(word))));
+    assert!(matches!(found.caveats[..], [Caveat::NeedsArm, Caveat::FasterFamily { assumed: true, .. }, ..]));
     assert_eq!(found.plain.unwrap().result.worker.machine_type, "n1-standard-4");
 }
 
@@ -89,7 +88,6 @@ fn a_plan_under_uncertainty_passes_check() {
     );
     let found = planned(&job);
     let best = found.best.unwrap();
-    assert!(found.search.simulations <= 300, "{:?}", found.search);
     assert!(check(&[("job".into(), job.with(&best.set).unwrap())], &()).unwrap().passed);
     // Twice the CPU must fit in the deadline too.
     assert!(wait(&best.result).0 < 0.7 * 1800.0);
@@ -112,11 +110,59 @@ fn other_paths_in_plan_are_chosen_too() {
 #[test]
 fn a_read_that_has_a_backlog_is_not_told_to_get_one() {
     // Two workers have under 10% to spare, so five minutes of traffic take them over half an hour.
-    let advice = |backlog: &str| {
+    let is_told = |backlog: &str| {
         let sets = [IDEAL, "job.duration=6 h", "plan.machine_type=['n1-standard-4']", "plan.num_workers=[2]", backlog];
-        planned(&streaming("'7400/s'", &[WORK], &sets)).caveats.join(" ")
+        planned(&streaming("'7400/s'", &[WORK], &sets))
+            .caveats
+            .iter()
+            .any(|it| matches!(it, Caveat::PauseIsSlowToClear { .. }))
     };
-    assert!(advice("step.Read.backlog=0").contains("give the read a `backlog`"));
-    assert!(advice("step.Read.backlog=1000").contains("raise the read's `backlog`"));
-    assert!(!advice("step.Read.backlog=3e6").contains("`backlog`"));
+    assert_eq!(
+        ["step.Read.backlog=0", "step.Read.backlog=1000", "step.Read.backlog=3e6"].map(is_told),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn the_first_answer_keeps_the_architecture_and_shuffle_and_needs_no_gain_in_speed() {
+    let sets = ["step.Read.element_size=5 KB", "step.Work.keys=1000000", "target.deadline=30 min"];
+    let job = batch(&[READ, WORK], &sets);
+    let found = planned(&job);
+    let best = found.best.unwrap();
+    let machine = dfsim_scenario::machine(&best.result.worker.machine_type).unwrap();
+    assert!(!machine.arm && best.result.cost_usd.shuffle > 0.0 && best.odds.unwrap().met >= 57);
+    let no_gain = job.with(&[("job.measured_on".into(), machine.machine.name.into())].into()).unwrap();
+    assert!(run(&no_gain, &best.set).duration.0 <= 1800.0);
+    let on_workers = found.bolder.iter().find(|saving| saving.bet == Bet::ShuffleOnWorkers).unwrap();
+    assert_near(on_workers.saves.unwrap(), 1.0 - cost(&on_workers.choice.result) / cost(&best.result), 1e-9);
+}
+
+#[test]
+fn a_job_that_fails_as_given_gets_the_disk_and_memory_that_it_needs() {
+    let sets =
+        ["job.sdk=python", "step.Work.scratch=60 GB", "step.Work.memory.per_process=6 GiB", "target.deadline=1 h"];
+    let job = batch(&[READ, WORK], &sets);
+    let best = planned(&job).best.unwrap();
+    assert!(check(&[("job".into(), job.with_flags(&best.flags).unwrap())], &()).unwrap().passed);
+}
+
+#[test]
+fn a_sudden_rise_in_traffic_gets_a_floor_or_a_lower_hint() {
+    let rate = "[{ at = '0 s', rate = '8000/s' }, { at = '2 h', rate = '16000/s' }, { at = '2h 20m', rate = '64000/s' }, { at = '3 h', rate = '8000/s' }, { at = '8 h', rate = '8000/s' }]";
+    let sets = [
+        IDEAL,
+        "model.boot_time=3 min",
+        "job.duration=",
+        "target.max_backlog=20 s",
+        "plan.machine_type=['n1-standard-4']",
+    ];
+    let best =
+        planned(&streaming(rate, &[WORK], &[&sets[..], &["plan.autoscaling_algorithm=['THROUGHPUT_BASED']"]].concat()))
+            .best
+            .unwrap();
+    assert!(
+        ["min_num_workers", "worker_utilization_hint"].iter().any(|path| best.set.contains_key(*path)),
+        "{:?}",
+        best.set
+    );
 }

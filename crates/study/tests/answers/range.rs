@@ -41,7 +41,8 @@ fn a_range_is_seeded_and_left_out_where_nothing_is_in_doubt() {
 #[test]
 fn the_doubts_in_the_model_the_costs_the_day_and_the_family_add_up() {
     assert_near(time_width(&[LONG]), width_of(&[1.14, 1.15, 1.15]), 0.05);
-    assert_near(time_width(&[LONG, "machine_type=n2d-standard-4"]), width_of(&[1.14, 1.15, 1.15, 1.25]), 0.06);
+    let on_n2d = ["job.measured_on=n2", "machine_type=n2d-standard-4", LONG];
+    assert_near(time_width(&on_n2d), width_of(&[1.14, 1.15, 1.15, 1.25]), 0.06);
 }
 
 #[test]

@@ -31,7 +31,10 @@ fn run_with(change: impl Fn(&mut StreamingRun)) -> Run {
 }
 
 fn missed(sets: &[&str], run: &Run) -> Vec<(Goal, String)> {
-    misses(&steady(sets).target(), run).into_iter().map(|miss| (miss.goal, miss.message)).collect()
+    misses(&steady(sets).target(), run)
+        .into_iter()
+        .map(|miss| (miss.goal, dfsim_report::words::message(&miss)))
+        .collect()
 }
 
 #[test]

@@ -1,5 +1,7 @@
-use dfsim_scenario::{Set, parse_set};
+use dfsim_core::Detail;
+use dfsim_scenario::{Scenario, Set, parse_set};
 use dfsim_study::check::check;
+use dfsim_study::compare::{Lead, compare};
 use dfsim_study::sensitivity::{Doubt, sensitivity};
 use dfsim_study::spread::spread;
 
@@ -51,4 +53,39 @@ fn the_cpu_cost_matters_on_a_long_job_and_start_up_on_a_short_one() {
     assert_near(long.inputs[0].high.figures.time_s - long.inputs[0].low.figures.time_s, 3000.0, 0.08);
     let short = sensitivity(&batch(&[READ, WORK], &["job.scale=0.001"]), &()).unwrap();
     assert_eq!((short.inputs[0].path.as_str(), short.inputs[0].source), ("model.harness_start_time", Doubt::Assumed));
+}
+
+#[test]
+fn check_takes_in_the_models_own_doubt_unless_confidence_is_zero() {
+    // About 2,200 s. Three factors of about 1.15 put the 95th percentile 27% above that.
+    let passes = |sets: &[&str]| check(&[("job".into(), batch(&[READ, WORK], sets))], &()).unwrap().passed;
+    assert!(!passes(&["target.deadline=2400 s"]) && passes(&["target.deadline=3200 s"]));
+    assert!(passes(&["target.deadline=2400 s", "target.confidence=0"]));
+}
+
+#[test]
+fn compare_calls_only_a_clear_lead_and_only_among_cases_that_meet_the_target() {
+    let compared = |variant: &str, deadline: &str| {
+        compare(&[("job".into(), batch(&[READ, WORK], &[variant, deadline]))], Detail::NONE, &()).unwrap()
+    };
+    let doubled = compared("variant.b={ num_workers = 10 }", "target.deadline=");
+    assert_eq!(doubled.fastest, Some(Lead { case: 1, too_close_to_call: vec![] }));
+    assert_eq!(doubled.cases[1].options, Set::from([parse_set("num_workers=10").unwrap()]));
+    // CoreMark has N2D ahead of N2, and the draws allow for no gain.
+    let families = batch(
+        &[READ, WORK],
+        &["job.measured_on=n2", "machine_type=n2-standard-4", "variant.b={ machine_type = 'n2d-standard-4' }"],
+    );
+    assert_eq!(
+        compare(&[("job".into(), families)], Detail::NONE, &()).unwrap().fastest.unwrap().too_close_to_call,
+        [0]
+    );
+    assert_eq!(compared("variant.b={ num_workers = 20 }", "target.deadline=30 min").cheapest.unwrap().case, 1);
+}
+
+#[test]
+fn a_real_run_still_counts_when_a_flag_changes_the_pool() {
+    let text = format!("{}\nobserved = [{{ duration = '2200 s' }}]", batch(&[READ, WORK], &[]).text());
+    let wider = Scenario::parse(&text, "job.toml", ".").unwrap().with_flags(&["--numWorkers=20"]).unwrap();
+    assert!(!spread(&wider, &Set::new(), 8, &()).unwrap().uncertain.contains(&"model.cost_factor".into()));
 }
