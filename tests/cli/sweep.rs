@@ -16,8 +16,9 @@ fn points_come_in_order_and_match_single_runs() {
     let scratch = sweeping(BATCH, GRID);
     let points = &scratch.json("sweep job.toml --json")["points"];
     assert_eq!(points[3]["set"], json!({ "machine_type": "n1-highmem-4", "number_of_worker_harness_threads": 2 }));
-    let single =
+    let mut single =
         scratch.json("run job.toml --json --set machine_type=n1-highmem-4 --set number_of_worker_harness_threads=2");
+    single.as_object_mut().unwrap().remove("warnings");
     assert_eq!(points[3]["result"], single);
     assert_eq!(scratch.list("."), ["job.toml"]);
 }

@@ -45,11 +45,11 @@ fn check_one(file: &str, scenario: &Scenario, progress: &dyn Progress) -> Result
     let scenario = &scenario.whole()?;
     let (lab, as_given) = (Lab::new(scenario, progress), Set::new());
     let confidence = Confidence::new(&lab)?;
-    progress.expect(1 + confidence.draws);
     let result = lab.run(&as_given)?;
+    progress.expect(1 + confidence.count(&result).map_or(0, |(draws, _)| draws));
     let mut verdicts = verdicts(&lab.target, &result);
     let misses_outright = verdicts.iter().any(|verdict| !verdict.met);
-    let tested = (!misses_outright).then(|| confidence.test(&lab, &as_given, Depth::All)).flatten();
+    let tested = (!misses_outright).then(|| confidence.test(&lab, &as_given, &result, Depth::All)).flatten();
     verdicts.extend(tested.iter().map(|tested| Verdict::of_draws(&lab.target, tested)));
     let finding = match &tested {
         Some(tested) => confidence.cause(&lab, &as_given, tested),
@@ -61,7 +61,7 @@ fn check_one(file: &str, scenario: &Scenario, progress: &dyn Progress) -> Result
         passed: verdicts.iter().all(|verdict| verdict.met),
         verdicts,
         finding,
-        odds: tested.map(|tested| tested.odds),
+        odds: tested.and_then(|tested| tested.odds),
         result,
     })
 }

@@ -61,18 +61,18 @@ pub fn compare(scenarios: &[(String, Scenario)], detail: Detail, progress: &dyn 
     let mut differing: IndexSet<_> = stated.iter().flat_map(|options| options.keys()).collect();
     differing.retain(|name| cases.iter().any(|(_, _, scenario)| scenario.get(name) != cases[0].2.get(name)));
 
-    progress.expect(cases.len() * (1 + Confidence::new(&Lab::new(&cases[0].2, progress))?.draws));
     let run = |(name, set, scenario): &(String, Set, Scenario)| {
         let (lab, result) = (Lab::new(scenario, progress), scenario.simulate(detail)?);
         let confidence = Confidence::new(&lab)?;
+        progress.expect(confidence.count(&result).map_or(0, |(draws, _)| draws));
         let mut misses = misses(&lab.target, &result);
-        let tested = misses.is_empty().then(|| confidence.test(&lab, &Set::new(), Depth::All)).flatten();
+        let tested = misses.is_empty().then(|| confidence.test(&lab, &Set::new(), &result, Depth::All)).flatten();
         misses
-            .extend(tested.iter().filter(|tested| !tested.passed).map(|tested| Verdict::of_draws(&lab.target, tested)));
+            .extend(tested.iter().filter(|tested| !tested.passed()).map(|tested| Verdict::of_draws(&lab.target, tested)));
         let option = |name: &&String| (name.to_string(), scenario.get(name).unwrap_or(Value::from("")));
         let (odds, drawn) = tested.map(|tested| (tested.odds, tested.figures)).unzip();
         let (name, set, options) = (name.clone(), set.clone(), differing.iter().map(option).collect());
-        Ok(Case { name, set, options, misses, odds, result, drawn: drawn.unwrap_or_default() })
+        Ok(Case { name, set, options, misses, odds: odds.flatten(), result, drawn: drawn.unwrap_or_default() })
     };
     let cases =
         cases.par_iter().map(run).collect::<Vec<Result<_, Error>>>().into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -105,11 +105,12 @@ fn lead(cases: &[Case], figure: usize) -> Option<Lead> {
     let meeting = || (0..cases.len()).filter(|&case| cases[case].misses.is_empty());
     let case = meeting().min_by(|&a, &b| of(a).total_cmp(&of(b)))?;
     let is_close = |&other: &usize| {
+        let is_paired = cases[other].drawn.len() == cases[case].drawn.len();
         let theirs = |draw: usize| cases[other].drawn.iter().find(|(theirs, _)| *theirs == draw);
         let ahead: Vec<_> =
             cases[case].drawn.iter().filter_map(|(draw, own)| Some(own[figure] < theirs(*draw)?.1[figure])).collect();
         let wins = ahead.iter().filter(|is| **is).count() as f64;
-        other != case && (of(other) < of(case) * CLEAR_LEAD || wins < MOST_DRAWS * ahead.len() as f64)
+        other != case && (of(other) < of(case) * CLEAR_LEAD || is_paired && wins < MOST_DRAWS * ahead.len() as f64)
     };
     Some(Lead { case, too_close_to_call: meeting().filter(is_close).collect() })
 }

@@ -12,8 +12,8 @@ use crate::lab::{Lab, merged};
 use crate::limits::{Symptom, cause};
 use crate::target::{cost, meets, misses, shortfall, wait};
 
-/// There are enough draws for this many to be allowed to miss.
-const SPARE_DRAWS: f64 = 3.0;
+/// There are enough draws for three to be allowed to miss, or one if a run takes more than this `Run::effort`.
+const LARGE_JOB: f64 = 1.5e5;
 const DRAWS: (f64, f64) = (20.0, 600.0);
 
 /// How many of the draws met the target.
@@ -31,27 +31,39 @@ pub(crate) enum Depth {
     All,
 }
 
+/// A draw that Dataflow would refuse, such as hot keys that hold more than everything, is left out.
 #[derive(Clone, Debug)]
 pub(crate) struct Tested {
-    pub(crate) passed: bool,
-    /// Of the draws that were run. One that Dataflow would refuse, such as hot keys that hold more than all, is left out.
-    pub(crate) odds: Odds,
-    /// Whether those were all the draws.
-    pub(crate) is_whole: bool,
+    /// None after only a screen.
+    pub(crate) odds: Option<Odds>,
     /// The time and cost in each draw.
     pub(crate) figures: Vec<(usize, [f64; 2])>,
     /// The draws that missed, with their runs: the nearest miss first.
     pub(crate) missed: Vec<(usize, Arc<Run>)>,
+    count: usize,
+    allowed: usize,
+}
+
+impl Tested {
+    pub(crate) fn passed(&self) -> bool {
+        self.missed.len() <= self.allowed
+    }
+
+    /// Of the draws that missed, the one that would have to meet the target for the set to pass.
+    pub(crate) fn deciding(&self) -> Option<(usize, &Run)> {
+        let (draw, run) = &self.missed[self.missed.len().checked_sub(self.allowed + 1)?];
+        Some((*draw, run))
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Confidence {
     doubts: Doubts,
-    /// None are drawn if nothing is in doubt, or if `confidence` is 0.
-    pub(crate) draws: usize,
-    allowed: usize,
-    /// Draws that proved harder than they looked.
-    missed_before: Vec<usize>,
+    /// Of the draws, the share that must meet the target. None are drawn if it is 0, or if nothing is in doubt.
+    share: Option<f64>,
+    is_strict: bool,
+    /// Draws that proved harder than they looked, each with the number of draws that it is one of.
+    missed_before: Vec<(usize, usize)>,
 }
 
 impl Confidence {
@@ -59,77 +71,59 @@ impl Confidence {
         let (scenario, share) = (lab.scenario, lab.target.confidence);
         let is_asked = !scenario.uncertain()?.is_empty() || scenario.get("target.confidence").is_some();
         let is_drawn = share > 0.0 && (is_asked || doubts::is_drawn_by_default(scenario)?);
-        let draws = if is_drawn { (SPARE_DRAWS / (1.0 - share) - 1e-6).ceil().clamp(DRAWS.0, DRAWS.1) } else { 0.0 };
-        let allowed = ((1.0 - share) * draws + 1e-6) as usize;
-        Ok(Self { doubts: Doubts::new(scenario)?, draws: draws as usize, allowed, missed_before: Vec::new() })
+        Ok(Self { doubts: Doubts::new(scenario)?, share: is_drawn.then_some(share), is_strict: false, missed_before: Vec::new() })
     }
 
     /// The same draws, of which none may miss.
     pub(crate) fn strict(&self) -> Self {
-        Self { allowed: 0, ..self.clone() }
+        Self { is_strict: true, ..self.clone() }
+    }
+
+    /// The draws of the set whose own run this is, and how many may miss.
+    pub(crate) fn count(&self, run: &Run) -> Option<(usize, usize)> {
+        let (risk, spare) = (1.0 - self.share?, if run.effort > LARGE_JOB { 1.0 } else { 3.0 });
+        let count = (spare / risk - 1e-6).ceil().clamp(DRAWS.0, DRAWS.1);
+        Some((count as usize, if self.is_strict { 0 } else { (risk * count + 1e-6) as usize }))
     }
 
     /// None if there are no draws.
-    pub(crate) fn test(&self, lab: &Lab, set: &Set, depth: Depth) -> Option<Tested> {
-        let scenario = lab.scenario.with(set).ok().filter(|_| self.draws > 0)?;
-        let draws = Draws::new(&scenario, &self.doubts, self.draws).ok()?;
+    pub(crate) fn test(&self, lab: &Lab, set: &Set, run: &Run, depth: Depth) -> Option<Tested> {
+        let (count, allowed) = self.count(run)?;
+        let draws = Draws::new(&lab.scenario.with(set).ok()?, &self.doubts, count).ok()?;
         let mut order = draws.hardest_first();
-        let hardest = self.allowed + 3;
-        order[hardest.min(self.draws)..].sort_by_key(|draw| !self.missed_before.contains(draw));
         if depth == Depth::Screen {
-            let known = order.iter().skip(hardest).filter(|draw| self.missed_before.contains(draw)).count();
-            order.truncate(hardest + known);
+            let mut places = 0..;
+            order.retain(|&draw| places.next() < Some(allowed + 2) || self.missed_before.contains(&(count, draw)));
             // From the easiest of them, a pass shows soonest.
             order.reverse();
         }
-        let (mut left, mut odds, mut missed, mut figures) = (&order[..], Odds::default(), Vec::new(), Vec::new());
+        let (mut left, mut missed, mut figures) = (&order[..], Vec::new(), Vec::new());
         loop {
-            let to_fail = (self.allowed + 1).saturating_sub(missed.len());
-            let more = match depth {
-                Depth::All => left.len(),
-                _ if to_fail == 0 => 0,
-                Depth::Screen => to_fail.min((left.len() + 1).saturating_sub(to_fail)),
-            };
-            if more == 0 {
-                break;
-            }
-            let now = left.split_off(..more)?;
+            let to_fail = (allowed + 1).saturating_sub(missed.len());
+            let more = if depth == Depth::All { left.len() } else { to_fail.min((left.len() + 1).saturating_sub(to_fail)) };
+            let Some(now) = left.split_off(..more).filter(|now| !now.is_empty()) else { break };
             let sets: Vec<_> = now.iter().map(|&draw| merged(&draws.set(draw), set)).collect();
             for (&draw, run) in now.iter().zip(lab.run_all(&sets)).filter_map(|(draw, run)| Some((draw, run.ok()?))) {
-                odds.draws += 1;
                 figures.push((draw, [wait(&run).0, cost(&run)]));
-                match meets(&lab.target, &run) {
-                    true => odds.met += 1,
-                    false => missed.push((draw, Arc::new(run))),
-                }
+                missed.extend((!meets(&lab.target, &run)).then(|| (draw, Arc::new(run))));
             }
         }
         missed.sort_by(|a, b| shortfall(&lab.target, &a.1).total_cmp(&shortfall(&lab.target, &b.1)));
-        Some(Tested {
-            passed: missed.len() <= self.allowed,
-            odds,
-            is_whole: order.len() == self.draws && left.is_empty(),
-            figures,
-            missed,
-        })
+        let odds = Odds { met: figures.len() - missed.len(), draws: figures.len() };
+        Some(Tested { odds: (depth == Depth::All).then_some(odds), figures, missed, count, allowed })
     }
 
-    /// Tests in full, and has later screens take in the draws that missed.
-    pub(crate) fn confirm(&mut self, lab: &Lab, set: &Set) -> Option<Tested> {
-        let tested = self.test(lab, set, Depth::All)?;
-        self.missed_before.extend(tested.missed.iter().rev().take(self.allowed + 3).map(|(draw, _)| draw));
+    /// Tests in full, and has later screens take in the draws that missed by most.
+    pub(crate) fn confirm(&mut self, lab: &Lab, set: &Set, run: &Run) -> Option<Tested> {
+        let tested = self.test(lab, set, run, Depth::All)?;
+        self.missed_before.extend(tested.missed.iter().rev().take(tested.allowed + 2).map(|&(draw, _)| (tested.count, draw)));
         Some(tested)
     }
 
     /// What lies behind the miss of the deciding draw.
     pub(crate) fn cause(&self, lab: &Lab, set: &Set, tested: &Tested) -> Option<Symptom> {
-        let (draw, run) = &tested.missed[tested.missed.len().checked_sub(self.allowed + 1)?];
-        let draws = Draws::new(&lab.scenario.with(set).ok()?, &self.doubts, self.draws).ok()?;
-        cause(lab, &merged(&draws.set(*draw), set), run, misses(&lab.target, run).first())
-    }
-
-    /// Of the runs that missed, the one that would have to meet the target for the set to pass.
-    pub(crate) fn deciding<'t>(&self, tested: &'t Tested) -> Option<&'t Run> {
-        Some(&tested.missed[tested.missed.len().checked_sub(self.allowed + 1)?].1)
+        let (draw, run) = tested.deciding()?;
+        let draws = Draws::new(&lab.scenario.with(set).ok()?, &self.doubts, tested.count).ok()?;
+        cause(lab, &merged(&draws.set(draw), set), run, misses(&lab.target, run).first())
     }
 }

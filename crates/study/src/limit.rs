@@ -11,14 +11,18 @@ use crate::lab::Lab;
 use crate::limits::{Bottleneck, Case, Symptom, cause};
 use crate::target::{Verdict, misses};
 
+/// For the progress bar.
+const USUAL_RUNS: usize = 200;
 /// The search ends this many times above or below the scenario's value.
 const REACH: f64 = 1e6;
 /// It narrows the limit down to this share.
 const PRECISION: f64 = 0.01;
+/// Or to this, once a run takes more than so much `Run::effort`.
+const ROUGH: (f64, f64) = (0.05, 2e6);
 /// Probes placed by the trend of the duration. If so many have not found the limit, the trend is no guide.
 const AIMED_PROBES: usize = 4;
 /// The answer is also tried at these shares of the way up to it.
-const BELOW: [f64; 6] = [0.2, 0.4, 0.6, 0.8, 0.9, 0.96];
+const BELOW: [f64; 3] = [0.35, 0.7, 0.92];
 /// Times that the search starts over below a value which did not hold after all.
 const RESTARTS: usize = 12;
 
@@ -87,7 +91,7 @@ pub fn limit(
     let is_pool_size = matches!(option, Some(NumWorkers | MaxNumWorkers | MinNumWorkers));
     let most = if is_pool_size { f64::from(MAX_WORKERS).max(start) } else { scale * REACH };
     let confidence = Confidence::new(&lab)?;
-    progress.expect(25 + 3 * confidence.draws);
+    progress.expect(USUAL_RUNS);
     let longest = job.options.max_runtime.min(lab.target.deadline.unwrap_or(Seconds::INFINITY));
     let ends = (scale / REACH, most);
     let mut search = Search { lab: &lab, job: &job, path, option, number, until, confidence, longest, ends };
@@ -138,7 +142,15 @@ struct Search<'a> {
 struct Held {
     value: f64,
     run: Run,
+    /// In batch, the longest that a draw which was in time took.
+    time: Seconds,
     odds: Option<Odds>,
+}
+
+impl Held {
+    fn precision(&self) -> f64 {
+        if self.run.effort > ROUGH.1 && self.run.streaming.is_none() { ROUGH.0 } else { PRECISION }
+    }
 }
 
 type Broken = (f64, Box<Beyond>);
@@ -198,11 +210,12 @@ impl Search<'_> {
 
     /// Where the trend of two batch runs uses up the time allowed: just short of that, or else just past it. Runs near
     /// the limit are the slowest to simulate, and this needs fewer of them than halving does.
-    fn aim(&self, earlier: &Held, Held { value, run, .. }: &Held) -> Option<f64> {
-        let slope = (run.duration - earlier.run.duration).0 / (value - earlier.value);
-        let factor = 1.0 + (self.longest - run.duration).0 / slope / value;
+    fn aim(&self, earlier: &Held, held: &Held) -> Option<f64> {
+        let (Held { value, run, time, .. }, precision) = (held, held.precision());
+        let slope = (*time - earlier.time).0 / (value - earlier.value);
+        let factor = 1.0 + (self.longest - *time).0 / slope / value;
         (run.streaming.is_none() && slope > 0.0)
-            .then(|| self.moved(*value, (factor * (1.0 - PRECISION / 3.0)).max(1.0 + PRECISION * 0.75)))?
+            .then(|| self.moved(*value, (factor * (1.0 - precision / 3.0)).max(1.0 + precision * 0.75)))?
     }
 
     /// Climbs on the hardest draws. If the value found fails on the rest, or one below it fails, it climbs again up to that.
@@ -214,8 +227,9 @@ impl Search<'_> {
             let mut below = BELOW.map(|share| self.number.round(low + (top - low) * share)).to_vec();
             below.dedup();
             below.retain(|&value| low < value && value < top);
-            let gap = below.into_iter().find_map(|value| Some((value, self.screen(value).err()?)));
-            let failed = match gap.map_or_else(|| self.confirm(top).map_err(|beyond| (top, beyond)), Err) {
+            let found = self.confirm(top).map_err(|beyond| (top, beyond));
+            let gap = |held| below.iter().find_map(|&value| Some((value, self.screen(value).err()?))).map_or(Ok(held), Err);
+            let failed = match found.and_then(gap) {
                 Ok(held) => return (Some(held), broken.map(|(_, beyond)| beyond)),
                 Err(failed) => failed,
             };
@@ -234,7 +248,7 @@ impl Search<'_> {
             let next = match &broken {
                 None if held.value == 0.0 => self.moved(self.ends.0, REACH),
                 None => self.moved(base, growth).filter(|next| *next > base),
-                Some((above, _)) if above / base <= 1.0 + PRECISION => None,
+                Some((above, _)) if above / base <= 1.0 + held.precision() => None,
                 Some((above, _)) => self.moved(base, (above / base).sqrt()).filter(|next| *next > base && next < above),
             };
             let Some(next) = next else { return broken };
@@ -253,12 +267,12 @@ impl Search<'_> {
 
     fn screen(&self, value: f64) -> Result<Held, Box<Beyond>> {
         let (set, run) = self.run(value)?;
-        self.judge(value, self.confidence.test(self.lab, &set, Depth::Screen), set, run)
+        self.judge(value, self.confidence.test(self.lab, &set, &run, Depth::Screen), set, run)
     }
 
     fn confirm(&mut self, value: f64) -> Result<Held, Box<Beyond>> {
         let (set, run) = self.run(value)?;
-        let tested = self.confidence.confirm(self.lab, &set);
+        let tested = self.confidence.confirm(self.lab, &set, &run);
         self.judge(value, tested, set, run)
     }
 
@@ -280,8 +294,11 @@ impl Search<'_> {
     }
 
     fn judge(&self, value: f64, tested: Option<Tested>, set: Set, run: Run) -> Result<Held, Box<Beyond>> {
-        let Some(failed) = tested.as_ref().filter(|tested| !tested.passed) else {
-            return Ok(Held { value, run, odds: tested.map(|tested| tested.odds) });
+        let Some(failed) = tested.as_ref().filter(|tested| !tested.passed()) else {
+            let mut times: Vec<_> = tested.iter().flat_map(|tested| &tested.figures).map(|(_, [time, _])| *time).collect();
+            times.sort_by(f64::total_cmp);
+            let time = times.iter().rfind(|&&time| time <= self.longest.0).map_or(run.duration, |&time| Seconds(time));
+            return Ok(Held { value, time, run, odds: tested.and_then(|tested| tested.odds) });
         };
         let misses = vec![Verdict::of_draws(&self.lab.target, failed)];
         Err(Box::new(Beyond { set, misses, finding: None, refusal: None, result: Some(run), tested }))

@@ -71,14 +71,10 @@ pub enum Figure {
 }
 
 impl Verdict {
-    pub(crate) fn of_draws(target: &Target, Tested { passed, odds, is_whole, missed, .. }: &Tested) -> Self {
-        let nearest = missed.first().filter(|_| !passed).and_then(|(_, run)| misses(target, run).into_iter().next());
-        let figure = Figure::Draws {
-            odds: is_whole.then_some(*odds),
-            confidence: target.confidence,
-            nearest_miss: nearest.map(Box::new),
-        };
-        Self { goal: Goal::Confidence, met: *passed, figure }
+    pub(crate) fn of_draws(target: &Target, tested: &Tested) -> Self {
+        let nearest = tested.missed.first().filter(|_| !tested.passed()).and_then(|(_, run)| misses(target, run).into_iter().next());
+        let figure = Figure::Draws { odds: tested.odds, confidence: target.confidence, nearest_miss: nearest.map(Box::new) };
+        Self { goal: Goal::Confidence, met: tested.passed(), figure }
     }
 }
 

@@ -71,11 +71,11 @@ const NO_TIME: Seconds = Seconds::ZERO;
 // The numbers after `Assumed` or `Measured` are the constant's `Interval`.
 model! { sdk, power;
     /// The steps' real times over the stated ones. Its range closes once the scenario matches an observed run
-    cost_factor: Number = 1.0, FACTOR, Assumed(1.15), states_times;
+    cost_factor: Number = 1.0, FACTOR, Assumed(1.12), states_times;
     /// CPU times on the job's machine family, over what CoreMark predicts from the one that they were measured on
     family_factor: Number = 1.0, FACTOR, Assumed(1.25), |job| job.options.machine.speed != job.measured_speed;
     /// Times on one day over the usual; a job that was run again cost 8 to 17% more
-    day_factor: Number = 1.0, FACTOR, Measured(1.15), always;
+    day_factor: Number = 1.0, FACTOR, Measured(1.13), always;
     /// Real times over the model's, for all that it leaves out; from the misses on public jobs
     error_factor: Number = 1.0, FACTOR, Measured(1.14), always;
     /// Time for which FlexRS holds a job before it starts, which may be up to 6 h
@@ -145,7 +145,7 @@ model! { sdk, power;
     /// Time that a batch thread waits for the service between bundles, after a split too
     bundle_delay: Time = Seconds(0.1); ideal NO_TIME, ANY, Assumed(3.0), batch;
     /// Bytes a second that one thread reads from storage; from Google's rate for Cloud Storage, its fastest connector
-    storage_speed: Speed = BytesPerSecond(270e6); ideal BytesPerSecond::INFINITY, SPEED, Measured(2.5), always;
+    storage_speed: Speed = BytesPerSecond(270e6); ideal BytesPerSecond::INFINITY, SPEED, Measured(2.0), always;
     /// How many times as long a write takes; from Google's rates for BigQuery's files and Bigtable
     write_slowdown: Number = 4.5; ideal 1.0, FACTOR, Measured(1.5), writes;
     /// Time of one request of a BigQuery sink that names no `service`; from a public job's rate on 50 keys

@@ -36,7 +36,7 @@ pub fn explanation(name: &str, explanation: &Explanation) -> Document {
         blocks.extend(trials(&finding.fixes, finding.cheapest(), &finding.no_help, explanation));
         if finding.fixes.is_empty() {
             blocks.push(Block::Text(
-                "No change to the options or the pipeline was found that helps by 5% or more.".into(),
+                "No change to the options or the pipeline was found that clearly helps.".into(),
             ));
         }
         document.section(format!("{}. {}", place + 1, title(&finding.symptom)), blocks);

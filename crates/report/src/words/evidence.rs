@@ -101,7 +101,8 @@ fn in_stage(kind: Bottleneck, case: &Case, stage: &StageRun, step: Option<&Step>
     let in_use = format!("{} of the CPU is in use while all of them work", percent(case.cpu_when_full(stage)));
     let (threads, vcpus) = (count(case.run.threads_peak, "thread"), count(worker.vcpus, "vCPU"));
     let effect = match case.job.is_streaming() {
-        true => ", and each is served by one thread at a time".into(),
+        true if matches!(kind, Bottleneck::HotKey | Bottleneck::TooFewKeys) => ", and a key gets one thread at a time".into(),
+        true => ", and each gets one thread at a time".into(),
         false => format!(
             ": the longest bundle runs for {}, and the pool has {}",
             stage.longest_bundle,

@@ -116,7 +116,11 @@ impl Case {
             }
             Some(remedy)
         };
-        self.enough_memory().into_iter().filter_map(sized).collect()
+        let is_predefined = |gib: &f64| {
+            let size = |of: &MachineType| (of.family, of.machine.vcpus);
+            machines().iter().any(|it| size(it) == size(&now) && it.machine.memory == Bytes::GIB * *gib)
+        };
+        self.enough_memory().into_iter().take_while(|gib| !is_predefined(gib)).filter_map(sized).collect()
     }
 
     /// Changes to the pipeline that shrink what one step holds.

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use crate::Progress;
 use crate::lab::Lab;
-use crate::limits::{Bottleneck, Case, Symptom, delay};
+use crate::limits::{Bottleneck, Case, Symptom};
 use crate::target::{Goal, Verdict, cost, misses, wait};
 pub use remedy::{Action, Change};
 use remedy::{Remedy, Strengths};
@@ -91,12 +91,14 @@ fn try_remedies(lab: &Lab, symptom: Symptom) -> Finding {
             fix = finished(lab, case, fix, &mut follow_up);
         }
         match helps(&symptom, &remedy, &fix.result) {
+            // A larger pool that helps does so by lifting another limit.
+            true if remedy.is_obvious && symptom.lifted.is_some() && !kind.is_of_the_pool() => {}
             true => fixes.push(fix),
             false => no_help.extend(remedy.is_obvious.then_some(fix)),
         }
     }
     // Times within about 2% count as equal, and the cheaper goes first.
-    let by_time = |fix: &Fix| if kind.is_waste() { 0.0 } else { (delay(&fix.result).0.max(1e-3).ln() * 50.0).round() };
+    let by_time = |fix: &Fix| if kind.is_waste() { 0.0 } else { (case.delay(&fix.result).0.max(1e-3).ln() * 50.0).round() };
     fixes.sort_by(|a, b| by_time(a).total_cmp(&by_time(b)).then(cost(&a.result).total_cmp(&cost(&b.result))));
     Finding { symptom, fixes, no_help }
 }
@@ -111,12 +113,12 @@ fn strongest_needed(lab: &Lab, symptom: &Symptom, strengths: Strengths) -> Optio
         let helped = helps(symptom, &remedy, &fix.result);
         if let Some((before, kept)) = &best
             && helps(symptom, before, &kept.result)
-            && (!helped || delay(&fix.result) > delay(&kept.result) * (1.0 - WORTHWHILE))
+            && (!helped || case.delay(&fix.result) > case.delay(&kept.result) * (1.0 - WORTHWHILE))
         {
             break;
         }
         let is_enough =
-            |lifted: &Arc<Run>| !case.is_viable(lifted) || delay(&fix.result) * (1.0 - WORTHWHILE) <= delay(lifted);
+            |lifted: &Arc<Run>| !case.is_viable(lifted) || case.delay(&fix.result) * (1.0 - WORTHWHILE) <= case.delay(lifted);
         let is_done = helped && symptom.lifted.as_ref().is_none_or(is_enough);
         let is_cured =
             !helped && !case.is_viable(&case.run) && symptom.lifted.is_none() && cures(symptom, &remedy, &fix.result);
@@ -193,7 +195,8 @@ fn helps(Symptom { kind, case, lifted, .. }: &Symptom, remedy: &Remedy, run: &Ru
     let slack = if run.streaming.is_some() { wait(base) + Seconds(1.0) } else { wait(base) * 0.1 };
     let is_no_worse = || wait(run) <= wait(base) + slack && goals(run).iter().all(|goal| goals(base).contains(goal));
     // Doubling the pool or the threads always gains a little at the edges, and leaves the limit where it was.
-    let least = if remedy.is_obvious && lifted.is_some() { 0.2 } else { WORTHWHILE };
+    let least = if run.streaming.is_some() { case.least_gain() } else { WORTHWHILE };
+    let least = if remedy.is_obvious && lifted.is_some() { least.max(0.2) } else { least };
     match kind {
         _ if !is_sound(case, run) => false,
         kind if kind.is_memory() => {
@@ -214,6 +217,6 @@ fn together(lab: &Lab, case: &Case, findings: &[Finding]) -> Option<Fix> {
     let set = chosen.iter().flat_map(|fix| fix.set.clone()).collect();
     let all = (chosen.len() > 1)
         .then(|| Fix::new(lab, chosen.iter().flat_map(|fix| fix.actions.clone()).collect(), set))??;
-    let beats = |fix: &&Fix| delay(&all.result) < delay(&fix.result) * (1.0 - WORTHWHILE);
+    let beats = |fix: &&Fix| case.delay(&all.result) < case.delay(&fix.result) * (1.0 - WORTHWHILE);
     (is_sound(case, &all.result) && chosen.iter().all(beats)).then_some(all)
 }

@@ -10,13 +10,17 @@ use dfsim_scenario::{Scenario, Set, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::lab::{Lab, merged};
-use crate::target::{Goal, Verdict, recovers_late, shortfall};
+use crate::target::{Goal, Verdict, recovers_late, shortfall, wait};
 pub use suspects::keys_of;
 pub(crate) use suspects::{cut_slow_records, free_shards};
 
-/// A limit counts if lifting it takes this share off a batch job's time, or off a stream's delay, which is noisier.
+/// A limit counts if lifting it takes this share off a batch job's time, or off a stream's delay. That is noisier, most
+/// of all where any change shifts the moments at which an autoscaler acts.
 const BATCH_GAIN: f64 = 0.08;
 const STREAMING_GAIN: f64 = 0.15;
+const AUTOSCALED_GAIN: f64 = 0.35;
+/// More workers hide many other limits for a while, so what they gain counts for this much in the ranking.
+const POOL_WEIGHT: f64 = 0.5;
 
 /// What can limit a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -77,7 +81,7 @@ impl Bottleneck {
         matches!(self, Self::OutOfMemory | Self::LowMemory)
     }
 
-    /// Whether more workers lift it. They hide many other limits for a while, so those are named first.
+    /// Whether more workers lift it.
     pub fn is_of_the_pool(self) -> bool {
         use Bottleneck::*;
         matches!(
@@ -135,15 +139,30 @@ impl Case {
     /// The share of the job's delay, or if it does not work of its shortfall, that another run is rid of.
     pub(crate) fn gain(&self, other: &Run) -> f64 {
         match (self.is_viable(&self.run), self.is_viable(other)) {
-            (true, true) => 1.0 - delay(other) / delay(&self.run),
+            (true, true) => 1.0 - self.delay(other) / self.delay(&self.run),
             (true, false) => 0.0,
-            (false, true) => 1.0 + 1.0 / (1.0 + delay(other).0.ln_1p()),
+            (false, true) => 1.0 + 1.0 / (1.0 + self.delay(other).0.ln_1p()),
             (false, false) => 1.0 - (shortfall(&self.target, other) - shortfall(&self.target, &self.run)).exp(),
         }
     }
 
+    /// A batch job's time. For a stream that misses `max_latency`, its p99; for another, that with its worst backlog and
+    /// its time to recover.
+    pub(crate) fn delay(&self, run: &Run) -> Seconds {
+        let Some(stream) = &run.streaming else { return run.duration };
+        let worst = stream.worst.iter().chain(&stream.worst_in_own_traffic).map(|worst| worst.backlog);
+        match self.target.max_latency.is_some_and(|limit| self.is_viable(&self.run) && wait(&self.run) > limit) {
+            true => stream.latency.p99,
+            false => stream.latency.p99 + worst.fold(Seconds::ZERO, Seconds::max) + stream.recovery.unwrap_or_default(),
+        }
+    }
+
     pub(crate) fn least_gain(&self) -> f64 {
-        if self.job.is_streaming() { STREAMING_GAIN } else { BATCH_GAIN }
+        match (self.job.is_streaming(), self.job.options.autoscaling.is_some() && self.is_viable(&self.run)) {
+            (false, _) => BATCH_GAIN,
+            (true, false) => STREAMING_GAIN,
+            (true, true) => AUTOSCALED_GAIN,
+        }
     }
 
     /// What stops the job, then the rest by what lifting each gains. It leaves out waste, which only a fix can show.
@@ -186,7 +205,7 @@ impl Case {
             .map(|(((symptom, _), run), gain)| (gain, Symptom { lifted: run.ok().map(Arc::new), ..symptom }))
             .collect();
         let rank = |(gain, symptom): &(f64, Symptom)| {
-            gain * if symptom.kind.is_of_the_pool() { 1.0 - self.least_gain() } else { 1.0 }
+            gain * if symptom.kind.is_of_the_pool() { POOL_WEIGHT } else { 1.0 }
         };
         tried.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         // Threads wait for what is not in the cache, so that is the same finding twice.
@@ -203,14 +222,6 @@ impl Case {
     fn symptom(self: &Arc<Self>, kind: Bottleneck, step: Option<&Step>, stage: Option<usize>) -> Symptom {
         Symptom { kind, step: step.map(|step| step.name.clone()), stage, lifted: None, case: self.clone() }
     }
-}
-
-/// A batch job's time. For a stream, its p99 latency, its worst backlog and its time to recover, together.
-pub(crate) fn delay(run: &Run) -> Seconds {
-    run.streaming.as_ref().map_or(run.duration, |stream| {
-        let worst = stream.worst.iter().chain(&stream.worst_in_own_traffic).map(|worst| worst.backlog);
-        stream.latency.p99 + worst.fold(Seconds::ZERO, Seconds::max) + stream.recovery.unwrap_or_default()
-    })
 }
 
 /// What lies behind a run's miss of this goal.

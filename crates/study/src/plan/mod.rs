@@ -136,7 +136,7 @@ fn as_fast(search: &Search, best: &Trial, given: &Run) -> Option<Trial> {
     let lab = search.lab.on(&hurried);
     let pools = vec![best.pool.clone(), search.offer.as_given(given)];
     let found = search.under(&lab, Confidence::new(&lab).ok()?).cheapest_of(pools)?;
-    let tested = search.confidence.clone().confirm(search.lab, &found.set);
+    let tested = search.confidence.clone().confirm(search.lab, &found.set, &found.run);
     Some(Trial { tested, ..found }).filter(|trial| trial.passes())
 }
 

@@ -175,12 +175,14 @@ impl Offer {
     }
 
     fn resized(&self, from: &Trial, family: &str, vcpus: u32) -> Option<Pool> {
-        let memory = from.run.worker.memory * (f64::from(vcpus) / f64::from(from.run.worker.vcpus));
         let spare = if let Memory::Fitted(spare) = from.pool.memory { spare } else { 1.0 };
+        let used = (from.run.memory.fill() / (1.0 - self.scenario.target().memory_headroom) * MEMORY_MARGIN * spare).min(1.0);
+        let memory = from.run.worker.memory * (used * f64::from(vcpus) / f64::from(from.run.worker.vcpus));
         Some(Pool { memory: Memory::Fitted(spare), ..self.moved(from, Self::with_memory(family, vcpus, memory)?) })
     }
 
-    /// Dataflow charges the same for every family, so none is tried that is slower than the one that was measured.
+    /// Dataflow charges the same for every family, so beside the one that was measured, a family is tried only if no
+    /// faster one comes with about the same memory.
     pub(super) fn families_on(&self, from: &Trial, arm: bool) -> Vec<Pool> {
         let measured = self.job.options.machine.speed / family_gain(&self.scenario, &self.job);
         let mut types: Vec<_> =
@@ -191,11 +193,15 @@ impl Offer {
             .chunk_by(|a, b| a.family == b.family)
             .filter_map(|family| family.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b))));
         let sizes = if (2..=FEW_WORKERS).contains(&from.pool.workers) { 1..=2 } else { 1..=1 };
-        nearest
-            .flat_map(|it| {
-                sizes.clone().filter_map(move |times| self.resized(from, it.family, it.machine.vcpus * times))
+        let pools = nearest.flat_map(|it| sizes.clone().filter_map(move |times| self.resized(from, it.family, it.machine.vcpus * times)));
+        let pools: Vec<_> = pools.collect();
+        let is_beaten = |one: &Machine| {
+            pools.iter().filter_map(|pool| pool.machine.as_ref()).any(|Machine { machine: other, .. }| {
+                let is_alike = other.vcpus == one.machine.vcpus && (1.0..SAME_MEMORY).contains(&(other.memory / one.machine.memory));
+                is_alike && other.speed > one.machine.speed && one.machine.speed > measured * 1.001
             })
-            .collect()
+        };
+        pools.iter().filter(|pool| !pool.machine.as_ref().is_some_and(is_beaten)).cloned().collect()
     }
 
     fn families(&self, from: &Trial) -> Vec<Pool> {
@@ -212,7 +218,7 @@ impl Offer {
         sizes.filter_map(|vcpus| self.resized(from, now.family, vcpus)).collect()
     }
 
-    fn threads(&self, from: &Trial) -> Vec<Pool> {
+    pub(super) fn threads(&self, from: &Trial) -> Vec<Pool> {
         let unit = changes::threads_per_unit(&self.job, &from.run);
         let now = f64::from(from.run.worker.threads / unit);
         let own = THREAD_FACTORS.map(|factor| (now * factor + factor.ln().signum() * 0.45).round().max(1.0) as u32);

@@ -78,14 +78,18 @@ impl<'a> Search<'a> {
     /// Moves from the pool for as long as that gains, unless it stays far dearer than `rival`.
     fn descend(&mut self, start: Pool, rival: f64) -> Option<Trial> {
         let mut here = self.size_all(vec![start], f64::INFINITY)?;
-        let mut unmoved = 0;
+        let (mut unmoved, mut has_learnt) = (0, false);
         for (turn, moves) in MOVES.iter().cycle().take(MOVES.len() * PASSES).enumerate() {
-            let to_beat = if here.passes() { here.cost() } else { f64::INFINITY };
+            // The first pool that passes shows which draws are hard for its kind, before the search relies on the screen.
+            if here.passes() && !std::mem::replace(&mut has_learnt, true) && !self.confirm(here.clone()).passes() {
+                here = self.size_all(vec![here.pool], f64::INFINITY)?;
+            }
+            let to_beat = if here.passes() { here.cost() } else { rival * FAR_BEHIND };
             if unmoved == MOVES.len() || turn == MOVES.len() && to_beat > rival * FAR_BEHIND {
                 break;
             }
             let pools = moves(self.offer, &here).into_iter().filter(|pool| *pool != here.pool).collect();
-            let next = self.size_all(pools, to_beat * TIE).filter(|next| match (next.passes(), here.passes()) {
+            let next = self.size_all(pools, to_beat / PROGRESS).filter(|next| match (next.passes(), here.passes()) {
                 (true, true) => next.cost() * PROGRESS < here.cost(),
                 (passes, passed) => passes || !passed && self.shortfall(next) + LEAST_GAIN < self.shortfall(&here),
             });
@@ -105,12 +109,15 @@ impl<'a> Search<'a> {
         };
         self.descend(scaled, rival);
 
-        // These give the frontier, and find a size at which the last wave of files happens to fit.
+        // Fewer threads may cost no more. Other sizes give the frontier, and may happen to fit the last wave of files.
         let found = self.nearest().filter(|found| !self.offer.workers(&found.pool).is_empty())?;
+        let fewer = |pool: &Pool| pool.threads < found.pool.threads;
+        let tied = if found.passes() { found.cost() * TIE } else { 0.0 };
+        self.size_all(self.offer.threads(&found).into_iter().filter(fewer).collect(), tied);
         let sizes = self.offer.workers(&found.pool);
         let resized = |factor: f64| {
             let place = sizes.partition_point(|&size| f64::from(size) < f64::from(found.pool.workers) * factor);
-            self.try_pool(Pool { workers: sizes[place.min(sizes.len() - 1)], ..found.pool.clone() }, found.cost() * TIE)
+            self.try_pool(Pool { workers: sizes[place.min(sizes.len() - 1)], ..found.pool.clone() }, tied)
         };
         let trials: Vec<_> = WORKER_FACTORS.into_par_iter().filter_map(resized).collect();
         self.keep(trials);
@@ -137,18 +144,25 @@ impl<'a> Search<'a> {
     /// Puts the favourite to all the draws. If it fails, the screen has learnt harder ones, and `search_again` goes by those.
     fn confirmed(&mut self, search_again: impl Fn(&mut Self, Trial, bool)) -> Option<Trial> {
         for round in 0..CONFIRMATIONS {
-            let mut trial = self.favourite()?.clone();
-            trial.tested = self.confidence.confirm(self.lab, &trial.set);
-            if !trial.passes() {
-                self.trials.values_mut().filter(|other| other.passes()).for_each(|other| other.is_untested = true);
-            }
-            self.keep([trial.clone()]);
+            let trial = self.confirm(self.favourite()?.clone());
             match trial.passes() {
                 true => return Some(trial),
                 false => search_again(self, trial, round < EXPLORATIONS),
             }
         }
         None
+    }
+
+    fn confirm(&mut self, mut trial: Trial) -> Trial {
+        if trial.tested.as_ref().is_some_and(|tested| tested.odds.is_none()) {
+            trial.tested = self.confidence.confirm(self.lab, &trial.set, &trial.run);
+        }
+        if !trial.passes() {
+            let is_only_screened = |other: &&mut Trial| other.passes() && other.tested.as_ref().is_some_and(|it| it.odds.is_none());
+            self.trials.values_mut().filter(is_only_screened).for_each(|other| other.is_untested = true);
+        }
+        self.keep([trial.clone()]);
+        trial
     }
 
     /// Of the pools that cost about the least: the one with the fewest threads a vCPU, then changes, then the fastest.

@@ -33,19 +33,19 @@ impl Trial {
 
     /// As far as it has been tested.
     pub(super) fn passes(&self) -> bool {
-        self.missed.is_none() && !self.is_untested && self.tested.as_ref().is_none_or(|tested| tested.passed)
+        self.missed.is_none() && !self.is_untested && self.tested.as_ref().is_none_or(|tested| tested.passed())
     }
 
     pub(super) fn choice(&self, lab: &Lab) -> Choice {
         let mut misses = misses(&lab.target, &self.run);
-        let failed = self.tested.iter().filter(|tested| !tested.passed);
+        let failed = self.tested.iter().filter(|tested| !tested.passed());
         misses.extend(failed.map(|tested| Verdict::of_draws(&lab.target, tested)));
         Choice {
             flags: lab.scenario.flags(&self.set),
             set: self.set.clone(),
             autoscales: self.pool.autoscaling.is_some(),
             misses,
-            odds: self.tested.as_ref().filter(|tested| tested.is_whole).map(|tested| tested.odds),
+            odds: self.tested.as_ref().and_then(|tested| tested.odds),
             result: Run::clone(&self.run),
         }
     }
@@ -66,13 +66,13 @@ impl Search<'_> {
     pub(super) fn screened(&self, pool: Pool, set: Set, run: Arc<Run>, to_beat: f64) -> Trial {
         let missed = misses(&self.lab.target, &run).first().map(|miss| miss.goal);
         let is_untested = missed.is_none() && cost(&run) >= to_beat;
-        let tested = (missed.is_none() && !is_untested).then(|| self.confidence.test(self.lab, &set, Depth::Screen));
+        let tested = (missed.is_none() && !is_untested).then(|| self.confidence.test(self.lab, &set, &run, Depth::Screen));
         Trial { pool, set, run, missed, tested: tested.flatten(), is_untested }
     }
 
     /// The run that keeps a trial from passing: its own, or that of a draw.
     pub(super) fn missing_run<'t>(&self, trial: &'t Trial) -> Option<&'t Run> {
-        trial.missed.map(|_| &*trial.run).or_else(|| self.confidence.deciding(trial.tested.as_ref()?))
+        trial.missed.map(|_| &*trial.run).or_else(|| Some(trial.tested.as_ref()?.deciding()?.1))
     }
 
     /// Zero if it passes. A trial that misses only in its draws is nearer than any that misses outright.
@@ -123,6 +123,9 @@ impl Search<'_> {
                     true => (to_beat / trial.cost()).min(if trial.passes() { 1.0 / step } else { 1.0 }),
                     false => SHRINK.min(1.0 / step),
                 };
+                // An autoscaled stream with no floor costs much the same under any ceiling that it can bear.
+                let is_loose = trial.run.streaming.is_some() && pool.autoscaling.is_some_and(|scaling| scaling.floor == 0.0);
+                let least = if is_loose { least.max(trial.cost() / FAR_BEHIND) } else { least };
                 (least * PROGRESS < to_beat).then_some((workers.min(trial.run.workers_peak.into()) * share).floor())
             };
             trials.push(trial);

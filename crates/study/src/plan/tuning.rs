@@ -40,6 +40,8 @@ pub(super) const HINTS: [f64; 6] = [0.9, 0.7, 0.6, 0.5, 0.4, 0.3];
 pub(super) const VCPUS: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, 96];
 /// The most threads for each vCPU that `plan` proposes of itself, or else twice Dataflow's default.
 pub(super) const MOST_THREADS_A_VCPU: u32 = 64;
+/// Machines within this factor of memory cost about the same.
+pub(super) const SAME_MEMORY: f64 = 1.3;
 /// In a pool of up to so many workers one more or fewer is a large step, so each family is tried at two sizes.
 pub(super) const FEW_WORKERS: u32 = 4;
 

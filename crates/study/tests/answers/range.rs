@@ -40,23 +40,23 @@ fn a_range_is_seeded_and_left_out_where_nothing_is_in_doubt() {
 
 #[test]
 fn the_doubts_in_the_model_the_costs_the_day_and_the_family_add_up() {
-    assert_near(time_width(&[LONG]), width_of(&[1.14, 1.15, 1.15]), 0.05);
+    assert_near(time_width(&[LONG]), width_of(&[1.14, 1.13, 1.12]), 0.05);
     let on_n2d = ["job.measured_on=n2", "machine_type=n2d-standard-4", LONG];
-    assert_near(time_width(&on_n2d), width_of(&[1.14, 1.15, 1.15, 1.25]), 0.06);
+    assert_near(time_width(&on_n2d), width_of(&[1.14, 1.13, 1.12, 1.25]), 0.06);
 }
 
 #[test]
 fn a_real_run_that_matches_takes_away_the_doubt_in_the_costs() {
     // The work, and about 200 s of start-up and shutdown.
-    assert_near(time_width(&[LONG, "observed=[{ duration = '20200 s' }]"]), width_of(&[1.14, 1.15]), 0.04);
-    assert_near(time_width(&[LONG, "observed=[{ duration = '40000 s' }]"]), width_of(&[1.14, 1.15, 1.15]), 0.05);
+    assert_near(time_width(&[LONG, "observed=[{ duration = '20200 s' }]"]), width_of(&[1.14, 1.13]), 0.04);
+    assert_near(time_width(&[LONG, "observed=[{ duration = '40000 s' }]"]), width_of(&[1.14, 1.13, 1.12]), 0.05);
 }
 
 #[test]
 fn a_real_run_that_is_all_start_up_settles_nothing() {
     let tiny = "observed=[{ duration = '160 s', set = { 'job.scale' = 1e-6 } }]";
     assert_near(run(&batch(&[READ, WORK], &["job.scale=1e-6"]), &Set::new()).duration.0, 160.0, 0.09);
-    assert_near(time_width(&[LONG, tiny]), width_of(&[1.14, 1.15, 1.15]), 0.05);
+    assert_near(time_width(&[LONG, tiny]), width_of(&[1.14, 1.13, 1.12]), 0.05);
 }
 
 #[test]

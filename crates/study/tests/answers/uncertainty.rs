@@ -57,7 +57,7 @@ fn the_cpu_cost_matters_on_a_long_job_and_start_up_on_a_short_one() {
 
 #[test]
 fn check_takes_in_the_models_own_doubt_unless_confidence_is_zero() {
-    // About 2,200 s. Three factors of about 1.15 put the 95th percentile 27% above that.
+    // About 2,200 s. Three factors of about 1.13 put the 95th percentile 23% above that.
     let passes = |sets: &[&str]| check(&[("job".into(), batch(&[READ, WORK], sets))], &()).unwrap().passed;
     assert!(!passes(&["target.deadline=2400 s"]) && passes(&["target.deadline=3200 s"]));
     assert!(passes(&["target.deadline=2400 s", "target.confidence=0"]));
