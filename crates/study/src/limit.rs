@@ -19,6 +19,8 @@ const REACH: f64 = 1e6;
 const PRECISION: f64 = 0.01;
 /// Or to this, once a run takes more than so much `Run::effort`.
 const ROUGH: (f64, f64) = (0.05, 2e6);
+/// Such a job is not followed beyond this many times the value that the search began from.
+const FAR: f64 = 100.0;
 /// Probes placed by the trend of the duration. If so many have not found the limit, the trend is no guide.
 const AIMED_PROBES: usize = 4;
 /// The answer is also tried at these shares of the way up to it.
@@ -233,7 +235,8 @@ impl Search<'_> {
                 Ok(held) => return (Some(held), broken.map(|(_, beyond)| beyond)),
                 Err(failed) => failed,
             };
-            passed.retain(|held| held.value < failed.0 || held.value == low);
+            // Those just below it were screened on the same draws, and are as likely to fail.
+            passed.retain(|held| held.value < failed.0 * 0.7 || held.value == low);
             broken = Some(failed);
         }
         (passed.into_iter().next(), broken.map(|(_, beyond)| beyond))
@@ -247,6 +250,7 @@ impl Search<'_> {
             let base = held.value.max(self.ends.0);
             let next = match &broken {
                 None if held.value == 0.0 => self.moved(self.ends.0, REACH),
+                None if held.precision() > PRECISION && base > passed[0].value * FAR => None,
                 None => self.moved(base, growth).filter(|next| *next > base),
                 Some((above, _)) if above / base <= 1.0 + held.precision() => None,
                 Some((above, _)) => self.moved(base, (above / base).sqrt()).filter(|next| *next > base && next < above),

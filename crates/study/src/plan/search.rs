@@ -20,11 +20,13 @@ pub(super) struct Search<'a> {
     pub(super) confidence: Confidence,
     /// By their sets. Pools that are sized at once see only the earlier trials, so the cores do not change the answer.
     trials: IndexMap<String, Trial>,
+    /// Where each descent ended.
+    leaders: Vec<Pool>,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(lab: &'a Lab<'a>, offer: &'a Offer, confidence: Confidence) -> Self {
-        Self { lab, offer, confidence, trials: IndexMap::new() }
+        Self { lab, offer, confidence, trials: IndexMap::new(), leaders: Vec::new() }
     }
 
     /// A new search among the same pools, by another test.
@@ -85,7 +87,7 @@ impl<'a> Search<'a> {
                 here = self.size_all(vec![here.pool], f64::INFINITY)?;
             }
             let to_beat = if here.passes() { here.cost() } else { rival * FAR_BEHIND };
-            if unmoved == MOVES.len() || turn == MOVES.len() && to_beat > rival * FAR_BEHIND {
+            if unmoved == MOVES.len() || turn >= MOVES.len() && (here.cost() > rival * FAR_BEHIND || self.is_spent(&here)) {
                 break;
             }
             let pools = moves(self.offer, &here).into_iter().filter(|pool| *pool != here.pool).collect();
@@ -96,7 +98,13 @@ impl<'a> Search<'a> {
             unmoved = if next.is_some() { 0 } else { unmoved + 1 };
             here = next.unwrap_or(here);
         }
+        self.leaders.push(here.pool.clone());
         Some(here)
+    }
+
+    /// A job whose runs are slow gets one pass of the moves, and no fresh start.
+    fn is_spent(&self, trial: &Trial) -> bool {
+        self.lab.runs() as f64 * trial.run.effort > MOST_EFFORT
     }
 
     /// Fixed and autoscaled pools suit different machines, so each has a search of its own.
@@ -127,9 +135,9 @@ impl<'a> Search<'a> {
     pub(super) fn cheapest(&mut self, start: Pool) -> Option<Trial> {
         self.explore(start);
         self.confirmed(|search, failed, explores| {
-            let resized = search.size_all(vec![failed.pool.clone()], f64::INFINITY).filter(Trial::passes);
+            let resized = search.size_all([&[failed.pool.clone()], &search.leaders[..]].concat(), f64::INFINITY).filter(Trial::passes);
             // If the new draws ask much more of this kind of pool, another kind may now be the cheapest.
-            if explores && resized.is_none_or(|resized| resized.cost() > failed.cost() * TIE) {
+            if explores && !search.is_spent(&failed) && resized.is_none_or(|resized| resized.cost() > failed.cost() * TIE) {
                 search.explore(failed.pool);
             }
         })

@@ -9,6 +9,8 @@ pub(super) const TIE: f64 = 1.02;
 pub(super) const PROGRESS: f64 = 1.004;
 /// Times that every kind of move is tried, at most.
 pub(super) const PASSES: usize = 5;
+/// The `Run::effort` in all after which there are no further passes: about 10 s of one core.
+pub(super) const MOST_EFFORT: f64 = 1e9;
 /// After one pass, a fixed or an autoscaled pool is left if it costs this many times as much as the other kind.
 pub(super) const FAR_BEHIND: f64 = 1.15;
 /// Pools that may fail in the full draws before the search gives up, and how many of those start it afresh.
