@@ -45,7 +45,7 @@ pub(crate) struct Files {
 impl OneFile {
     pub(crate) fn open(self) -> Result<(Scenario, Reply)> {
         let scenario = self.answer.common.load_quietly(&self.scenario)?;
-        let reply = self.answer.reply(scenario.warnings())?;
+        let reply = self.answer.reply(dfsim_report::warnings(&scenario))?;
         Ok((scenario, reply))
     }
 }
@@ -57,7 +57,7 @@ impl Files {
         let load = |path: &PathBuf| {
             let (label, scenario) = (path.display().to_string(), self.answer.common.load_quietly(path)?);
             let place = if self.scenarios.len() > 1 { format!("{label}: ") } else { String::new() };
-            warnings.extend(scenario.warnings().iter().map(|warning| format!("{place}{warning}")));
+            warnings.extend(dfsim_report::warnings(&scenario).iter().map(|warning| format!("{place}{warning}")));
             Ok((label, scenario))
         };
         Ok((self.scenarios.iter().map(load).collect::<Result<_>>()?, self.answer.reply(warnings)?))
@@ -82,6 +82,17 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// Adds those that have not been given yet, each behind the name of its `place`, if it has one.
+    pub(crate) fn warn(&mut self, place: &str, warnings: Vec<String>) {
+        for warning in warnings {
+            if self.warnings.iter().all(|given| !given.ends_with(&warning)) {
+                let warning = if place.is_empty() { warning } else { format!("{place}: {warning}") };
+                output::warn(&warning);
+                self.warnings.push(warning);
+            }
+        }
+    }
+
     /// The page also lists the assumptions of `run`, and how to make it again from `scenario`.
     pub(crate) fn give(
         mut self,
@@ -90,9 +101,7 @@ impl Reply {
         scenario: &Scenario,
         run: Option<&Run>,
     ) -> Result<()> {
-        let of_the_run = run.map(dfsim_report::run::warnings).unwrap_or_default();
-        of_the_run.iter().for_each(|warning| output::warn(warning));
-        self.warnings.extend(of_the_run);
+        self.warn("", run.map(dfsim_report::run::warnings).unwrap_or_default());
         let (answer, mut warned) = (&answers::json::with_warnings(&self.warnings, answer), document.clone());
         warned.warn(&self.warnings);
         match (self.json, self.markdown) {

@@ -90,3 +90,19 @@ fn bad_tables_are_refused_at_their_line() {
         );
     }
 }
+
+#[test]
+fn warnings_travel_with_every_answer() {
+    let scratch =
+        Scratch::new(&format!("{BATCH}observed = [{{ duration = '3 h' }}]\nvariant.b = {{ num_workers = 9 }}"));
+    for command in ["run", "sweep", "explain", "plan", "limit", "compare", "check", "sensitivity"] {
+        let warnings = scratch.json(&format!("{command} job.toml --json"))["warnings"].to_string();
+        // It takes 2,000 s.
+        assert_has(&warnings, &["19% of a figure of the last observed run"]);
+    }
+    assert_has(&scratch.stdout("check job.toml --markdown"), &["Warning: the scenario gives"]);
+    scratch.stdout("explain job.toml --out out");
+    ["out/summary.md", "out/report.html"]
+        .iter()
+        .for_each(|file| assert_has(&scratch.read(file), &["Warning: the scenario gives"]));
+}

@@ -14,8 +14,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
-    let (scenarios, reply) = args.files.open()?;
+    let (scenarios, mut reply) = args.files.open()?;
     let checks = check(&scenarios, &Bar::new("Checking"))?;
+    for check in &checks.checks {
+        reply.warn(if scenarios.len() > 1 { &check.file } else { "" }, dfsim_report::run::warnings(&check.result));
+    }
     reply.give(&answers::json::checks(&checks), &answers::checks(&checks), &scenarios[0].1, None)?;
     Ok(if checks.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -14,9 +14,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
-    let (scenarios, reply) = args.files.open()?;
+    let (scenarios, mut reply) = args.files.open()?;
     let detail = Detail { timeline: reply.folder.is_some(), ..Detail::NONE };
     let compared = dfsim_study::compare::compare(&scenarios, detail, &Bar::new("Comparing"))?;
+    for case in &compared.cases {
+        reply.warn(&case.name, [case.warnings.clone(), dfsim_report::run::warnings(&case.result)].concat());
+    }
     reply.give(
         &answers::json::comparison(&compared),
         &answers::comparison(&compared),

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use dfsim_core::Detail;
-use dfsim_report::run::{Report, file_names, warnings};
+use dfsim_report::run::{Report, file_names};
 use dfsim_report::trace;
 use dfsim_study::explain::explain;
 use dfsim_study::range::range;
@@ -32,12 +32,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
-    let scenario = args.common.load(&args.scenario)?;
+    let scenario = args.common.load_quietly(&args.scenario)?;
     let folder = args.out.as_deref().map(|out| Folder::claim(out, file_names())).transpose()?;
     args.trace.iter().try_for_each(|path| files::claim_file(path, trace::SIGNATURE))?;
 
     let run = scenario.simulate(if folder.is_some() || args.trace.is_some() { Detail::ALL } else { Detail::NONE })?;
-    warnings(&run).iter().for_each(|warning| output::warn(warning));
+    Report::new(&scenario, &run).warnings().iter().for_each(|warning| output::warn(warning));
     let bar = Bar::new("Running replicas");
     let spread = range(&scenario, &run, args.replicas, &bar)?;
     let sensitivity = args.replicas.filter(|&count| count > 0).map(|_| sensitivity(&scenario, &bar)).transpose()?;

@@ -30,7 +30,12 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
     let out = args.out.or((!args.common.json).then_some(default));
     let folder = out.map(|out| Folder::claim(&out, report::file_names())).transpose()?;
 
-    let sweep = sweep(&scenario, args.replicas, &Bar::new("Sweeping"))?;
+    let mut sweep = sweep(&scenario, args.replicas, &Bar::new("Sweeping"))?;
+    // A run's own warnings differ from point to point only in their figures, so the first stand for all.
+    let mut of_runs = sweep.points.iter().flat_map(|point| &point.result).map(dfsim_report::run::warnings);
+    let more =
+        [Vec::from_iter(dfsim_report::contradiction(&scenario)), of_runs.find(|it| !it.is_empty()).unwrap_or_default()];
+    sweep.warnings.extend(more.concat());
     sweep.warnings.iter().for_each(|warning| output::warn(warning));
     if args.common.json {
         output::json(&report::json(&sweep))?;

@@ -42,6 +42,21 @@ pub fn file_names(files: &[&str], charts: &[&str]) -> Vec<String> {
     files.iter().map(|&file| file.into()).chain(charts).collect()
 }
 
+/// What a scenario has to say before it is run.
+pub fn warnings(scenario: &Scenario) -> Vec<String> {
+    scenario.warnings().into_iter().chain(contradiction(scenario)).collect()
+}
+
+/// The warning for a scenario that is far from its own real run.
+pub fn contradiction(scenario: &Scenario) -> Option<String> {
+    let found = dfsim_study::doubts::contradiction(scenario)?;
+    let name = found.name.map_or("the last observed run".into(), |name| format!("the observed run `{name}`"));
+    let share = text::percent(found.ratio);
+    Some(format!(
+        "the scenario gives {share} of a figure of {name}, so this answer may be as far off. Run `dfsim calibrate` first"
+    ))
+}
+
 /// Ends a report with what it rests on, and how to make it again.
 pub fn provenance<'a>(
     page: &mut Document,

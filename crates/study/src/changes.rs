@@ -32,6 +32,16 @@ pub(crate) fn listed(scenario: &Scenario, list: PipelineOption, name: &str, entr
     if items == stated { Set::new() } else { set(list, items) }
 }
 
+/// None under Prime, which picks the machine.
+pub(crate) fn own_machine(job: &Job) -> Option<dfsim_scenario::MachineType> {
+    dfsim_scenario::machine(&job.options.machine.name).ok().filter(|_| job.prices.compute_unit.is_none())
+}
+
+/// Prime takes no machine type, but a hint.
+pub(crate) fn min_ram(scenario: &Scenario, gib: u32) -> Set {
+    listed(scenario, ResourceHints, "min_ram", Some(&format!("min_ram={gib}GiB")))
+}
+
 pub(crate) fn single_process(scenario: &Scenario, on: bool) -> Set {
     listed(scenario, Experiments, SINGLE_PROCESS, on.then_some(SINGLE_PROCESS))
 }

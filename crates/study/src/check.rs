@@ -46,7 +46,7 @@ fn check_one(file: &str, scenario: &Scenario, progress: &dyn Progress) -> Result
     let (lab, as_given) = (Lab::new(scenario, progress), Set::new());
     let confidence = Confidence::new(&lab)?;
     let result = lab.run(&as_given)?;
-    progress.expect(1 + confidence.count(&result).map_or(0, |(draws, _)| draws));
+    progress.expect(1 + confidence.count(&lab, &result).map_or(0, |(draws, _)| draws));
     let mut verdicts = verdicts(&lab.target, &result);
     let misses_outright = verdicts.iter().any(|verdict| !verdict.met);
     let tested = (!misses_outright).then(|| confidence.test(&lab, &as_given, &result, Depth::All)).flatten();

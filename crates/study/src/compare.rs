@@ -36,6 +36,7 @@ pub struct Case {
     pub misses: Vec<Verdict>,
     pub odds: Option<Odds>,
     pub result: Run,
+    pub warnings: Vec<String>,
     /// Its time and cost in each draw. Cases meet the same draws, so a slow day is slow for them all.
     drawn: Vec<(usize, [f64; 2])>,
 }
@@ -61,21 +62,39 @@ pub fn compare(scenarios: &[(String, Scenario)], detail: Detail, progress: &dyn 
     let mut differing: IndexSet<_> = stated.iter().flat_map(|options| options.keys()).collect();
     differing.retain(|name| cases.iter().any(|(_, _, scenario)| scenario.get(name) != cases[0].2.get(name)));
 
-    let run = |(name, set, scenario): &(String, Set, Scenario)| {
-        let (lab, result) = (Lab::new(scenario, progress), scenario.simulate(detail)?);
-        let confidence = Confidence::new(&lab)?;
-        progress.expect(confidence.count(&result).map_or(0, |(draws, _)| draws));
-        let mut misses = misses(&lab.target, &result);
-        let tested = misses.is_empty().then(|| confidence.test(&lab, &Set::new(), &result, Depth::All)).flatten();
-        misses
-            .extend(tested.iter().filter(|tested| !tested.passed()).map(|tested| Verdict::of_draws(&lab.target, tested)));
+    let cases = cases
+        .into_iter()
+        .map(|(name, set, scenario)| Ok((name, set, scenario.whole()?)))
+        .collect::<Result<Vec<_>, Error>>()?;
+    let results: Vec<_> = cases.par_iter().map(|(_, _, scenario)| scenario.simulate(detail)).collect();
+    let results = results.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let case = |((name, set, scenario), result): (&(String, Set, Scenario), &Run)| {
+        let lab = Lab::new(scenario, progress);
+        let (confidence, mut misses) = (Confidence::new(&lab)?, misses(&lab.target, result));
+        let test = |run: &Run| {
+            progress.expect(confidence.count(&lab, run)?.0);
+            confidence.test(&lab, &Set::new(), run, Depth::All)
+        };
+        let tested = misses.is_empty().then(|| test(result)).flatten();
+        misses.extend(tested.iter().filter(|it| !it.passed()).map(|it| Verdict::of_draws(&lab.target, it)));
+        // Cases are set against each other in the draws of the largest, which has fewest.
+        let largest = results.iter().max_by(|a, b| a.effort.total_cmp(&b.effort)).unwrap_or(result);
+        let is_same = confidence.count(&lab, largest) == confidence.count(&lab, result);
+        let paired = if is_same || !misses.is_empty() { tested.clone() } else { test(largest) };
         let option = |name: &&String| (name.to_string(), scenario.get(name).unwrap_or(Value::from("")));
-        let (odds, drawn) = tested.map(|tested| (tested.odds, tested.figures)).unzip();
-        let (name, set, options) = (name.clone(), set.clone(), differing.iter().map(option).collect());
-        Ok(Case { name, set, options, misses, odds: odds.flatten(), result, drawn: drawn.unwrap_or_default() })
+        Ok(Case {
+            name: name.clone(),
+            set: set.clone(),
+            options: differing.iter().map(option).collect(),
+            misses,
+            odds: tested.and_then(|tested| tested.odds),
+            result: result.clone(),
+            warnings: scenario.warnings(),
+            drawn: paired.map(|tested| tested.figures).unwrap_or_default(),
+        })
     };
-    let cases =
-        cases.par_iter().map(run).collect::<Vec<Result<_, Error>>>().into_iter().collect::<Result<Vec<_>, _>>()?;
+    let cases: Vec<Result<_, Error>> = cases.par_iter().zip(&results).map(case).collect();
+    let cases = cases.into_iter().collect::<Result<Vec<_>, _>>()?;
     Ok(Comparison { fastest: lead(&cases, 0), cheapest: lead(&cases, 1), cases })
 }
 
@@ -101,16 +120,21 @@ fn named_cases(scenarios: &[(String, Scenario)]) -> Result<Vec<(String, Set, Sce
 
 /// `figure` is 0 for time and 1 for cost.
 fn lead(cases: &[Case], figure: usize) -> Option<Lead> {
-    let of = |case: usize| [wait(&cases[case].result).0, cost(&cases[case].result)][figure];
+    // The middle draw takes in what the scenario's own figure leaves out, such as FlexRS's wait.
+    let of = |case: usize| {
+        let Case { drawn, result, .. } = &cases[case];
+        let mut drawn: Vec<_> = drawn.iter().map(|(_, figures)| figures[figure]).collect();
+        drawn.sort_by(f64::total_cmp);
+        drawn.get(drawn.len() / 2).copied().unwrap_or([wait(result).0, cost(result)][figure])
+    };
     let meeting = || (0..cases.len()).filter(|&case| cases[case].misses.is_empty());
     let case = meeting().min_by(|&a, &b| of(a).total_cmp(&of(b)))?;
     let is_close = |&other: &usize| {
-        let is_paired = cases[other].drawn.len() == cases[case].drawn.len();
         let theirs = |draw: usize| cases[other].drawn.iter().find(|(theirs, _)| *theirs == draw);
         let ahead: Vec<_> =
             cases[case].drawn.iter().filter_map(|(draw, own)| Some(own[figure] < theirs(*draw)?.1[figure])).collect();
         let wins = ahead.iter().filter(|is| **is).count() as f64;
-        other != case && (of(other) < of(case) * CLEAR_LEAD || is_paired && wins < MOST_DRAWS * ahead.len() as f64)
+        other != case && (of(other) < of(case) * CLEAR_LEAD || wins < MOST_DRAWS * ahead.len() as f64)
     };
     Some(Lead { case, too_close_to_call: meeting().filter(is_close).collect() })
 }

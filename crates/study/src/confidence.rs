@@ -59,8 +59,8 @@ impl Tested {
 #[derive(Clone)]
 pub(crate) struct Confidence {
     doubts: Doubts,
-    /// Of the draws, the share that must meet the target. None are drawn if it is 0, or if nothing is in doubt.
-    share: Option<f64>,
+    /// False if nothing is in doubt.
+    is_drawn: bool,
     is_strict: bool,
     /// Draws that proved harder than they looked, each with the number of draws that it is one of.
     missed_before: Vec<(usize, usize)>,
@@ -68,10 +68,10 @@ pub(crate) struct Confidence {
 
 impl Confidence {
     pub(crate) fn new(lab: &Lab) -> Result<Self, Error> {
-        let (scenario, share) = (lab.scenario, lab.target.confidence);
+        let scenario = lab.scenario;
         let is_asked = !scenario.uncertain()?.is_empty() || scenario.get("target.confidence").is_some();
-        let is_drawn = share > 0.0 && (is_asked || doubts::is_drawn_by_default(scenario)?);
-        Ok(Self { doubts: Doubts::new(scenario)?, share: is_drawn.then_some(share), is_strict: false, missed_before: Vec::new() })
+        let is_drawn = is_asked || doubts::is_drawn_by_default(scenario)?;
+        Ok(Self { doubts: Doubts::new(scenario)?, is_drawn, is_strict: false, missed_before: Vec::new() })
     }
 
     /// The same draws, of which none may miss.
@@ -79,16 +79,19 @@ impl Confidence {
         Self { is_strict: true, ..self.clone() }
     }
 
-    /// The draws of the set whose own run this is, and how many may miss.
-    pub(crate) fn count(&self, run: &Run) -> Option<(usize, usize)> {
-        let (risk, spare) = (1.0 - self.share?, if run.effort > LARGE_JOB { 1.0 } else { 3.0 });
+    /// The draws of the set whose own run this is, and how many may miss. There are none at a `confidence` of 0.
+    pub(crate) fn count(&self, lab: &Lab, run: &Run) -> Option<(usize, usize)> {
+        let (risk, spare) = (
+            1.0 - Some(lab.target.confidence).filter(|&share| self.is_drawn && share > 0.0)?,
+            if run.effort > LARGE_JOB { 1.0 } else { 3.0 },
+        );
         let count = (spare / risk - 1e-6).ceil().clamp(DRAWS.0, DRAWS.1);
         Some((count as usize, if self.is_strict { 0 } else { (risk * count + 1e-6) as usize }))
     }
 
     /// None if there are no draws.
     pub(crate) fn test(&self, lab: &Lab, set: &Set, run: &Run, depth: Depth) -> Option<Tested> {
-        let (count, allowed) = self.count(run)?;
+        let (count, allowed) = self.count(lab, run)?;
         let draws = Draws::new(&lab.scenario.with(set).ok()?, &self.doubts, count).ok()?;
         let mut order = draws.hardest_first();
         if depth == Depth::Screen {
@@ -100,7 +103,8 @@ impl Confidence {
         let (mut left, mut missed, mut figures) = (&order[..], Vec::new(), Vec::new());
         loop {
             let to_fail = (allowed + 1).saturating_sub(missed.len());
-            let more = if depth == Depth::All { left.len() } else { to_fail.min((left.len() + 1).saturating_sub(to_fail)) };
+            let more =
+                if depth == Depth::All { left.len() } else { to_fail.min((left.len() + 1).saturating_sub(to_fail)) };
             let Some(now) = left.split_off(..more).filter(|now| !now.is_empty()) else { break };
             let sets: Vec<_> = now.iter().map(|&draw| merged(&draws.set(draw), set)).collect();
             for (&draw, run) in now.iter().zip(lab.run_all(&sets)).filter_map(|(draw, run)| Some((draw, run.ok()?))) {
@@ -116,7 +120,8 @@ impl Confidence {
     /// Tests in full, and has later screens take in the draws that missed by most.
     pub(crate) fn confirm(&mut self, lab: &Lab, set: &Set, run: &Run) -> Option<Tested> {
         let tested = self.test(lab, set, run, Depth::All)?;
-        self.missed_before.extend(tested.missed.iter().rev().take(tested.allowed + 2).map(|&(draw, _)| (tested.count, draw)));
+        self.missed_before
+            .extend(tested.missed.iter().rev().take(tested.allowed + 2).map(|&(draw, _)| (tested.count, draw)));
         Some(tested)
     }
 

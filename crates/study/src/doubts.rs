@@ -180,3 +180,23 @@ fn settles(scenario: &Scenario, real: &Observed, path: &str) -> Option<Job> {
     let off = scenario.with(&set(path, WELL_OFF)).ok()?;
     (matches(&scenario) && !matches(&off)).then(|| scenario.job().ok())?
 }
+
+/// A real run that the scenario is far from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contradiction {
+    pub name: Option<String>,
+    /// Simulated over real.
+    pub ratio: f64,
+}
+
+/// The worst figure of the last observed run, if that is well off.
+pub fn contradiction(scenario: &Scenario) -> Option<Contradiction> {
+    let real = scenario.observed().ok()?.pop()?;
+    let run =
+        as_launched(scenario).unwrap_or_else(|| scenario.clone()).with(&real.set).ok()?.simulate(Detail::NONE).ok()?;
+    let mut figures = Measure::observed(&real, &Default::default());
+    figures.retain(|(measure, _)| !matches!(measure, Measure::Workers));
+    let ratios = figures.into_iter().map(|(measure, value)| measure.of(&run) / value);
+    let ratio = ratios.max_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()))?;
+    (ratio.ln().abs() > WELL_OFF.ln()).then_some(Contradiction { name: real.name, ratio })
+}

@@ -43,7 +43,7 @@ impl Draws {
         values.chain([("job.seed".into(), ((self.seed + draw as u64) as i64).into())]).collect()
     }
 
-    /// Those that are likely to be slowest first. This only saves runs: no answer depends on it.
+    /// Those that are likely to be slowest first. This guides a search, and no verdict depends on it.
     pub(crate) fn hardest_first(&self) -> Vec<usize> {
         let weight = |input: &Input| match (&*input.path, input.source) {
             (COST_FACTOR | FAMILY_FACTOR, _) => 1.0,

@@ -105,7 +105,7 @@ pub fn limit(
     let holds_now = here.is_ok();
     let (held, broken) = match here {
         Ok(held) => search.climb_for_certain(held, None),
-        Err(broken) => match search.first_that_holds(scale) {
+        Err(broken) => match search.first_that_holds(scale, &broken) {
             Some(held) if held.value < start => search.climb_for_certain(held, Some((start, broken))),
             Some(held) => search.climb_for_certain(held, None),
             None => (None, Some(broken)),
@@ -200,14 +200,35 @@ impl Search<'_> {
     }
 
     /// Looks down and then up: less data may be the cure, or more workers.
-    fn first_that_holds(&mut self, start: f64) -> Option<Held> {
-        [0.5, 2.0].into_iter().find_map(|step: f64| {
-            let mut value = start;
-            (0..8).find_map(|tries| {
-                value = self.moved(value, step.powi(1 + tries / 2))?;
-                self.confirm(value).ok()
-            })
-        })
+    fn first_that_holds(&mut self, start: f64, broken: &Beyond) -> Option<Held> {
+        let goal = |beyond: &Beyond| {
+            let draw = beyond.tested.as_ref().and_then(Tested::deciding).map(|(_, run)| misses(&self.lab.target, run));
+            draw.as_ref().unwrap_or(&beyond.misses).first().map(|miss| miss.goal)
+        };
+        let candidate = [0.5, 2.0].into_iter().find_map(|step: f64| {
+            // `far` misses another goal than `near` does, such as a quota beside a deadline. A value between may meet both.
+            let (mut near, mut far) = ((start, goal(broken)), None::<(f64, _)>);
+            let (mut steps, mut halvings) = (0, 0);
+            while steps < 8 {
+                let between = far
+                    .filter(|_| halvings < 8)
+                    .and_then(|(far, _)| self.moved(near.0, (far / near.0).sqrt()).filter(|&between| between != far));
+                if between.is_none() {
+                    (near, steps) = (far.take().unwrap_or(near), steps + 1);
+                }
+                halvings += usize::from(between.is_some());
+                let value = between.or_else(|| self.moved(near.0, step.powi((1 + steps) / 2)))?;
+                match self.screen(value).map_err(|beyond| goal(&beyond)) {
+                    Ok(_) => return Some(value),
+                    Err(missed) if missed == near.1 => near.0 = value,
+                    Err(missed) => far = Some((value, missed)),
+                }
+            }
+            None
+        })?;
+        // A value that only just passes the screen may fail the rest of the draws, and one further on pass them.
+        let further = if candidate < start { [1.0, 0.8, 0.5] } else { [1.0, 1.25, 2.0] };
+        further.into_iter().find_map(|factor| self.confirm(self.number.round(candidate * factor)).ok())
     }
 
     /// Where the trend of two batch runs uses up the time allowed: just short of that, or else just past it. Runs near
@@ -230,7 +251,8 @@ impl Search<'_> {
             below.dedup();
             below.retain(|&value| low < value && value < top);
             let found = self.confirm(top).map_err(|beyond| (top, beyond));
-            let gap = |held| below.iter().find_map(|&value| Some((value, self.screen(value).err()?))).map_or(Ok(held), Err);
+            let gap =
+                |held| below.iter().find_map(|&value| Some((value, self.screen(value).err()?))).map_or(Ok(held), Err);
             let failed = match found.and_then(gap) {
                 Ok(held) => return (Some(held), broken.map(|(_, beyond)| beyond)),
                 Err(failed) => failed,
@@ -270,48 +292,48 @@ impl Search<'_> {
     }
 
     fn screen(&self, value: f64) -> Result<Held, Box<Beyond>> {
-        let (set, run) = self.run(value)?;
-        self.judge(value, self.confidence.test(self.lab, &set, &run, Depth::Screen), set, run)
+        self.probe(value, |lab, set, run| self.confidence.test(lab, set, run, Depth::Screen))
     }
 
     fn confirm(&mut self, value: f64) -> Result<Held, Box<Beyond>> {
-        let (set, run) = self.run(value)?;
-        let tested = self.confidence.confirm(self.lab, &set, &run);
-        self.judge(value, tested, set, run)
+        let mut confidence = self.confidence.clone();
+        let found = self.probe(value, |lab, set, run| confidence.confirm(lab, set, run));
+        self.confidence = confidence;
+        found
     }
 
-    /// The scenario's own figures under the value, if they hold.
-    fn run(&self, value: f64) -> Result<(Set, Run), Box<Beyond>> {
-        let (lab, set) = (self.lab, self.set(value));
+    fn probe(&self, value: f64, test: impl FnOnce(&Lab, &Set, &Run) -> Option<Tested>) -> Result<Held, Box<Beyond>> {
+        let set = &self.set(value);
         let beyond =
             Beyond { set: set.clone(), misses: Vec::new(), finding: None, refusal: None, result: None, tested: None };
-        let run = lab.run(&set).map_err(|error| Beyond { refusal: Some(error.to_string()), ..beyond.clone() })?;
-        let misses = misses(&lab.target, &run);
+        let refused = |error: Error| Beyond { refusal: Some(error.to_string()), ..beyond.clone() };
+        // The value may be a part of the target.
+        let changed = self.lab.scenario.with(set).map_err(refused)?;
+        let lab = &self.lab.on(&changed);
+        let run = lab.run(set).map_err(refused)?;
+        let mut misses = misses(&lab.target, &run);
         let finding = self.until.filter(|_| misses.is_empty()).and_then(|kind| {
-            let case = Case::new(lab, &set, run.clone())?;
+            let case = Case::new(lab, set, run.clone())?;
             case.limits(lab).into_iter().chain(case.waste()).find(|symptom| symptom.kind == kind)
         });
-        match misses.is_empty() && finding.is_none() {
-            true => Ok((set, run)),
-            false => Err(Box::new(Beyond { misses, finding, result: Some(run), ..beyond })),
+        let tested = (misses.is_empty() && finding.is_none()).then(|| test(lab, set, &run)).flatten();
+        misses.extend(tested.iter().filter(|it| !it.passed()).map(|it| Verdict::of_draws(&lab.target, it)));
+        if !misses.is_empty() || finding.is_some() {
+            return Err(Box::new(Beyond { misses, finding, result: Some(run), tested, ..beyond }));
         }
-    }
-
-    fn judge(&self, value: f64, tested: Option<Tested>, set: Set, run: Run) -> Result<Held, Box<Beyond>> {
-        let Some(failed) = tested.as_ref().filter(|tested| !tested.passed()) else {
-            let mut times: Vec<_> = tested.iter().flat_map(|tested| &tested.figures).map(|(_, [time, _])| *time).collect();
-            times.sort_by(f64::total_cmp);
-            let time = times.iter().rfind(|&&time| time <= self.longest.0).map_or(run.duration, |&time| Seconds(time));
-            return Ok(Held { value, time, run, odds: tested.and_then(|tested| tested.odds) });
-        };
-        let misses = vec![Verdict::of_draws(&self.lab.target, failed)];
-        Err(Box::new(Beyond { set, misses, finding: None, refusal: None, result: Some(run), tested }))
+        let times = tested.iter().flat_map(|tested| &tested.figures).map(|&(_, [time, _])| Seconds(time));
+        let time = times.filter(|&time| time <= self.longest).fold(run.duration, Seconds::max);
+        Ok(Held { value, time, run, odds: tested.and_then(|tested| tested.odds) })
     }
 
     fn explained(&self, beyond: Beyond) -> Beyond {
-        let finding = beyond.finding.clone().or_else(|| match &beyond.tested {
-            Some(tested) => self.confidence.cause(self.lab, &beyond.set, tested),
-            None => cause(self.lab, &beyond.set, beyond.result.as_ref()?, beyond.misses.first()),
+        let finding = beyond.finding.clone().or_else(|| {
+            let changed = self.lab.scenario.with(&beyond.set).ok()?;
+            let lab = &self.lab.on(&changed);
+            match &beyond.tested {
+                Some(tested) => self.confidence.cause(lab, &beyond.set, tested),
+                None => cause(lab, &beyond.set, beyond.result.as_ref()?, beyond.misses.first()),
+            }
         });
         Beyond { finding, ..beyond }
     }

@@ -64,6 +64,8 @@ pub(crate) fn random_job(seed: u64) -> Scenario {
     }
     line!(if_stream => "enable_streaming_engine = true");
     line!(if_batch * 0.2 => "experiments = ['{}']", dice.pick(&["shuffle_mode=appliance", "enable_dynamic_thread_scaling"]));
+    line!(0.1 => "[uncertain]\n'step.Read.element_size' = ['300 B', '900 B']");
+    line!(if_stream * 0.15 => "[[update]]\nat = '40 min'\nworker_utilization_hint = 0.7");
     line!("[target]");
     line!(if_batch * 0.9 => "deadline = '{:.0} min'", 12.0 + minutes * dice.between(0.5, 4.0));
     line!(if_stream * 0.5 => "max_latency = '{} s'", dice.whole(10.0, 120.0));
@@ -95,6 +97,7 @@ pub(crate) fn random_job(seed: u64) -> Scenario {
     line!("[[step]]\nname = 'Work'\ninput = 'Read'\ncpu = {{ mean = '{cpu:.0} us', cv = 1 }}");
     line!(0.45 => "wait = '{:.0} us'", cpu * dice.between(0.1, 12.0));
     line!(0.25 => "service = 'api'\nbatch_size = {}", dice.whole(2.0, 100.0));
+    line!(0.2 => "fanout = {:.2}", dice.between(0.2, 4.0));
     line!(0.25 => "setup = '{} s'", dice.whole(1.0, 20.0));
     line!(0.4 => "memory.per_process = '{} MiB'", dice.whole(100.0, 6000.0));
     line!(0.3 => "memory.per_instance = '{} MiB'", dice.whole(10.0, if streaming { 150.0 } else { 1500.0 }));
@@ -109,6 +112,7 @@ pub(crate) fn random_job(seed: u64) -> Scenario {
         );
         line!(0.4 => "keys.hot = [{:.4}]", dice.between(0.002, 0.08));
         line!(if kind == "map" { 0.0 } else { if_stream } => "window = '{} s'", dice.pick(&["30", "60"]));
+        line!(if kind == "combine" { if_stream * 0.3 } else { 0.0 } => "trigger = {{ every = '15 s' }}");
         line!(if kind == "map" { if_stream } else { 0.0 } => "state = {{ size = '200 B', lifetime = '10 min' }}");
     }
     line!("[[step]]\nname = 'Write'\nkind = 'write'");

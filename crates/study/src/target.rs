@@ -66,14 +66,15 @@ pub enum Figure {
     Draws {
         odds: Option<Odds>,
         confidence: f64,
-        nearest_miss: Option<Box<Verdict>>,
+        deciding_miss: Option<Box<Verdict>>,
     },
 }
 
 impl Verdict {
     pub(crate) fn of_draws(target: &Target, tested: &Tested) -> Self {
-        let nearest = tested.missed.first().filter(|_| !tested.passed()).and_then(|(_, run)| misses(target, run).into_iter().next());
-        let figure = Figure::Draws { odds: tested.odds, confidence: target.confidence, nearest_miss: nearest.map(Box::new) };
+        let deciding = tested.deciding().and_then(|(_, run)| misses(target, run).into_iter().next());
+        let figure =
+            Figure::Draws { odds: tested.odds, confidence: target.confidence, deciding_miss: deciding.map(Box::new) };
         Self { goal: Goal::Confidence, met: tested.passed(), figure }
     }
 }
@@ -174,4 +175,10 @@ pub(crate) fn shortfall(target: &Target, run: &Run) -> f64 {
         + over(recovery_share(target, run), Some(1.0))
         + over(cost(run), target.max_cost)
         + over(run.vcpus_peak.into(), target.max_vcpus.map(f64::from))
+}
+
+/// The furthest that a stream is behind after its launch, in this run or anywhere in its own traffic.
+pub fn worst_backlog(run: &Run) -> Seconds {
+    let moments = run.streaming.iter().flat_map(|stream| stream.worst.iter().chain(&stream.worst_in_own_traffic));
+    moments.map(|worst| worst.backlog).fold(Seconds::ZERO, Seconds::max)
 }

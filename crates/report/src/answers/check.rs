@@ -20,7 +20,9 @@ pub fn checks(Checks { checks, .. }: &Checks) -> Document {
             .verdicts
             .iter()
             .map(|verdict| vec![if verdict.met { "ok" } else { "MISS" }.into(), crate::words::message(verdict)]);
-        let cause = check.finding.iter().map(|found| Block::Text(format!("{}{}", if check.odds.is_some() { "In that draw: " } else { "" }, finding(found))));
+        let cause = check.finding.iter().map(|found| {
+            Block::Text(format!("{}{}", if check.odds.is_some() { "In that draw: " } else { "" }, finding(found)))
+        });
         document.section(&check.file, [Block::Table(Table::new(["Result", "The job"], rows))].into_iter().chain(cause));
     }
     document

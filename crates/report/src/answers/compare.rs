@@ -45,7 +45,7 @@ pub fn comparison(comparison: &Comparison) -> Document {
         );
         vec![
             name.clone(),
-            pool(run, run.workers_final != run.workers_peak),
+            pool(run, (run.workers_final != run.workers_peak).then_some(run.workers_peak)),
             percent(run.cpu_utilization),
             throughput,
             last,

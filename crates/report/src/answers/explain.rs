@@ -35,9 +35,7 @@ pub fn explanation(name: &str, explanation: &Explanation) -> Document {
         }
         blocks.extend(trials(&finding.fixes, finding.cheapest(), &finding.no_help, explanation));
         if finding.fixes.is_empty() {
-            blocks.push(Block::Text(
-                "No change to the options or the pipeline was found that clearly helps.".into(),
-            ));
+            blocks.push(Block::Text("No change to the options or the pipeline was found that clearly helps.".into()));
         }
         document.section(format!("{}. {}", place + 1, title(&finding.symptom)), blocks);
     }
@@ -50,7 +48,7 @@ pub fn explanation(name: &str, explanation: &Explanation) -> Document {
 fn trials(fixes: &[Fix], cheapest: Option<usize>, no_help: &[Fix], explanation: &Explanation) -> Vec<Block> {
     let base = &explanation.result;
     let named: Vec<_> = ('A'..).zip(fixes).map(|(letter, fix)| (format!("Fix {letter}"), fix)).collect();
-    let is_partial = |run: &Run| base.oom_kills > 0 && run.oom_kills == 0 && !run.outcome.works();
+    let is_partial = |run: &Run| base.oom_kills > 0 && run.oom_kills == 0;
     let vain = no_help.iter().map(|fix| (if is_partial(&fix.result) { "Not enough" } else { "No help" }.into(), fix));
     let mark = |place| if fixes.len() > 1 && cheapest == Some(place) { ", cheapest" } else { "" };
     let all = named.iter().enumerate().map(|(place, (name, fix))| (format!("{name}{}", mark(place)), *fix)).chain(vain);
@@ -79,6 +77,16 @@ fn trials(fixes: &[Fix], cheapest: Option<usize>, no_help: &[Fix], explanation: 
             .filter(is_new)
             .map(move |miss| Block::Text(format!("Under {name} the job {}.", message(miss))))
     });
+    let is_old = |miss: &Verdict| explanation.misses.iter().any(|old| old.goal == miss.goal);
+    let short: Vec<_> = named
+        .iter()
+        .filter(|(_, fix)| base.outcome.works() && fix.misses.iter().any(is_old))
+        .map(|(name, _)| name.as_str())
+        .collect();
+    let harms = harms.chain(
+        (!short.is_empty())
+            .then(|| Block::Text(format!("The job still misses its target under {}.", short.join(" and ")))),
+    );
     let code = (!fixes.is_empty()).then(|| Block::Code(commands.collect::<Vec<_>>().join("\n")));
     (!table.rows.is_empty()).then_some(Block::Table(table)).into_iter().chain(code).chain(harms).collect()
 }

@@ -64,8 +64,8 @@ pub fn explanation(it: &Explanation) -> Value {
 
 pub fn plan(it: &Plan) -> Value {
     let choice = |it: &Choice| {
-        let Choice { set, flags, autoscales, misses, odds, result } = it;
-        json!({ "set": set, "flags": flags, "autoscales": autoscales, "misses": verdicts(misses), "odds": odds, "result": result })
+        let Choice { set, flags, autoscaling, misses, odds, result } = it;
+        json!({ "set": set, "flags": flags, "autoscales": autoscaling.is_some(), "misses": verdicts(misses), "odds": odds, "result": result })
     };
     let bolder = it
         .bolder

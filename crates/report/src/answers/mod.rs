@@ -91,9 +91,10 @@ fn figures(run: &Run, base: Option<&Run>) -> [String; 3] {
     ]
 }
 
-/// `20 × n2-highmem-4, 8 threads`.
-fn pool(run: &Run, autoscales: bool) -> String {
-    let workers = format!("{}{}", if autoscales { "up to " } else { "" }, crate::text::number(run.workers_peak.into()));
+/// `20 × n2-highmem-4, 8 threads`. An autoscaled pool has the `most` workers.
+fn pool(run: &Run, most: Option<u32>) -> String {
+    let workers = crate::text::number(most.unwrap_or(run.workers_peak).into());
+    let workers = if most.is_some() { format!("up to {workers}") } else { workers };
     if run.pools.len() > 1 {
         return format!("{workers} workers in {} pools", run.pools.len());
     }

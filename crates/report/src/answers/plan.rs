@@ -1,13 +1,13 @@
 //! The cheapest options that meet the target, and the case for them.
 
-use dfsim_scenario::Target;
+use dfsim_scenario::{PipelineOption, Target};
 use dfsim_study::plan::{Bet, Caveat, Choice, Loss, Plan, RunnerUp, Saving};
 use dfsim_study::target::{Goal, cost, wait};
 
-use super::{figures, finding, how, labels, missed, pool};
+use super::{figures, finding, how, labels, missed};
 use crate::chart::{Axis, Chart, Point, Rule, Scale, Series, Unit};
 use crate::document::{Block, Document, Table, Tone, Verdict};
-use crate::text::{count, number, percent};
+use crate::text::{count, number, percent, plain_value};
 
 pub(super) const CHART: &str = "frontier";
 
@@ -50,7 +50,7 @@ pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
 
     let row = |choice: &Choice, remark: String| {
         let [time, cost, _] = figures(&choice.result, None);
-        vec![pool(&choice.result, choice.autoscales), time, cost, remark]
+        vec![pool(choice), time, cost, remark]
     };
     let frontier = plan.frontier.iter().map(|choice| {
         let best = plan.best.as_ref();
@@ -59,7 +59,9 @@ pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
             Some(Goal::MaxCost) => "too dear",
             Some(Goal::Confidence) => "misses in too many draws",
             Some(_) => "too slow",
-            None if best.is_some_and(|best| cost(&choice.result) <= cost(&best.result)) => "a tie, and no simpler",
+            None if best.is_some_and(|best| cost(&choice.result) <= cost(&best.result)) => {
+                "costs about the same, and is no simpler"
+            }
             None => "",
         };
         row(choice, remark.into())
@@ -75,7 +77,8 @@ pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
 
 fn verdict(plan: &Plan) -> Verdict {
     let mut details = vec![format!("As given: {}", described(&plan.current))];
-    details.extend(missed(&plan.current.misses).into_iter().filter(|_| plan.current.result.outcome.works()));
+    let misses = plan.current.misses.iter().filter(|_| plan.current.result.outcome.works());
+    details.extend(misses.map(|miss| format!("As given, it {}.", crate::words::message(miss))));
     let Some(best) = &plan.best else {
         return Verdict { tone: Tone::Bad, headline: "No pool was found that meets the target.".into(), details };
     };
@@ -129,6 +132,11 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
         Caveat::FallsBehind(age) => {
             format!("It is up to {age} behind. Set `max_backlog` or `max_latency` in [target] to bound that.")
         }
+        Caveat::Retries(bundles) => format!(
+            "It runs {} again because elements throw, which dfsim takes as chance. A record that always throws fails the job, \
+             so send those to a dead-letter output.",
+            count(bundles as f64, "bundle")
+        ),
         Caveat::NoDeadline => {
             "With no `deadline` in [target], a slow pool can win. The frontier shows what speed costs.".into()
         }
@@ -168,8 +176,17 @@ pub(super) fn lost_because(RunnerUp { choice, loss }: &RunnerUp) -> String {
     }
 }
 
+/// `up to 20 × n2-highmem-4, 8 threads, at least 5`.
+fn pool(Choice { result, autoscaling, set, .. }: &Choice) -> String {
+    let floor = autoscaling.filter(|it| it.min_workers > 1).map(|it| format!(", at least {}", it.min_workers));
+    let stated = |option: PipelineOption| set.get(option.name()).map(plain_value).filter(|value| !value.is_empty());
+    let hint = stated(PipelineOption::UtilizationHint).map(|hint| format!(", hint {hint}"));
+    let disk = stated(PipelineOption::DiskSizeGb).map(|gb| format!(", {gb} GB disks"));
+    [Some(super::pool(result, autoscaling.map(|it| it.max_workers))), floor, hint, disk].into_iter().flatten().collect()
+}
+
 fn described(choice: &Choice) -> String {
-    let (run, pool) = (&choice.result, pool(&choice.result, choice.autoscales));
+    let (run, pool) = (&choice.result, pool(choice));
     let [time, cost, memory] = figures(run, None);
     match (&run.streaming, run.outcome.works()) {
         (_, false) => format!("{pool}: {time}."),
@@ -185,9 +202,7 @@ fn described(choice: &Choice) -> String {
 fn chart(target: &Target, plan: &Plan) -> Option<Chart> {
     let streaming = plan.current.result.streaming.is_some();
     let [time, price] = labels(streaming);
-    let point = |choice: &Choice| {
-        Point::new(wait(&choice.result).0, cost(&choice.result)).note(pool(&choice.result, choice.autoscales))
-    };
+    let point = |choice: &Choice| Point::new(wait(&choice.result).0, cost(&choice.result)).note(pool(choice));
     let dots = |name: &str, choices: Vec<&Choice>, look| {
         let working = choices.into_iter().filter(|choice| choice.result.outcome.works());
         let label = if look == RUNNER_UP { "" } else { name };

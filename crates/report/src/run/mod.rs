@@ -71,8 +71,8 @@ impl<'a> Report<'a> {
         Json { warnings: self.warnings(), run: self.run, spread: self.spread, sensitivity: self.sensitivity }
     }
 
-    fn warnings(&self) -> Vec<String> {
-        [self.scenario.warnings(), warnings(self.run)].concat()
+    pub fn warnings(&self) -> Vec<String> {
+        [crate::warnings(self.scenario), warnings(self.run)].concat()
     }
 
     /// What fits on a screen.

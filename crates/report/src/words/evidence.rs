@@ -2,7 +2,7 @@
 
 use dfsim_core::{Cause, Fault, Kind, MemoryPart, Scope, Sdk, Seconds, StageRun, Step};
 use dfsim_study::limits::{Case, keys_of};
-use dfsim_study::target::{cost, too_far_behind};
+use dfsim_study::target::{cost, too_far_behind, worst_backlog};
 use dfsim_study::{Bottleneck, Symptom};
 
 use super::{when, why};
@@ -77,19 +77,20 @@ fn lifted(Symptom { kind, lifted, case, .. }: &Symptom) -> Option<String> {
         }
         _ => "Without this limit".into(),
     };
-    let behind = |stream: &dfsim_core::StreamingRun| {
-        stream.worst.iter().chain(&stream.worst_in_own_traffic).map(|it| it.backlog).fold(Seconds::ZERO, Seconds::max)
-    };
     Some(match (run.streaming.as_ref().zip(base.streaming.as_ref()), run.outcome.works(), base.outcome.works()) {
         (_, false, _) => format!(" {how} the job still does not work, since it has another."),
         (None, _, true) => format!(" {how} the job takes {} in place of {}.", run.duration, base.duration),
         (None, ..) => format!(" {how} the job succeeds in {}.", run.duration),
+        (Some((now, was)), _, true) if now.recovery.is_some() && was.recovery.is_some() => {
+            let [now, was] = [now, was].map(|stream| stream.recovery.unwrap_or_default());
+            format!(" {how} it catches up after the fault in {now} in place of {was}.")
+        }
         (Some((now, was)), _, true) => format!(
             " {how} its p99 is {} in place of {}, and its worst backlog {} in place of {}.",
             now.latency.p99,
             was.latency.p99,
-            behind(now),
-            behind(was)
+            worst_backlog(run),
+            worst_backlog(base)
         ),
         (Some(_), ..) => format!(" {how} the job keeps up."),
     })
@@ -101,7 +102,9 @@ fn in_stage(kind: Bottleneck, case: &Case, stage: &StageRun, step: Option<&Step>
     let in_use = format!("{} of the CPU is in use while all of them work", percent(case.cpu_when_full(stage)));
     let (threads, vcpus) = (count(case.run.threads_peak, "thread"), count(worker.vcpus, "vCPU"));
     let effect = match case.job.is_streaming() {
-        true if matches!(kind, Bottleneck::HotKey | Bottleneck::TooFewKeys) => ", and a key gets one thread at a time".into(),
+        true if matches!(kind, Bottleneck::HotKey | Bottleneck::TooFewKeys) => {
+            ", and a key gets one thread at a time".into()
+        }
         true => ", and each gets one thread at a time".into(),
         false => format!(
             ": the longest bundle runs for {}, and the pool has {}",

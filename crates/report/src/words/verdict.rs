@@ -40,12 +40,12 @@ pub fn message(Verdict { goal, figure, .. }: &Verdict) -> String {
         Figure::Memory { needed, limit, headroom } => {
             format!("needs {needed} of {limit} a worker; {} must stay free", percent(*headroom))
         }
-        Figure::Draws { odds, confidence, nearest_miss } => {
+        Figure::Draws { odds, confidence, deciding_miss } => {
             let must = percent(*confidence);
             let share = odds.map_or(format!("under {must} of the draws"), |odds| {
                 format!("{} of {} draws; {must} must", odds.met, odds.draws)
             });
-            let how = nearest_miss.as_ref().map(|miss| format!(". In the nearest miss it {}", message(miss)));
+            let how = deciding_miss.as_ref().map(|miss| format!(". In the draw that decides, it {}", message(miss)));
             format!("meets the target in {share}{}", how.unwrap_or_default())
         }
     }

@@ -1,7 +1,7 @@
 //! Remedies for a full worker, from <https://cloud.google.com/dataflow/docs/guides/troubleshoot-oom>.
 
 use dfsim_core::{Bytes, Kind, MemoryPart, Scope, Sdk, Step, View};
-use dfsim_scenario::PipelineOption::{Experiments, ResourceHints};
+use dfsim_scenario::PipelineOption::Experiments;
 use dfsim_scenario::{MachineType, Unit, custom_machine, machines};
 
 use super::remedy::{Change, Strengths, at_each, obvious};
@@ -89,13 +89,9 @@ impl Case {
         [1.12, 1.5, 2.5].map(|margin| (wanted * margin / Bytes::GIB).ceil())
     }
 
-    /// Prime takes no machine type, but a hint.
     fn prime_memory(&self) -> [Strengths; 2] {
         let hinted = at_each(self.enough_memory(), |gib| {
-            self.option(
-                Change::PrimeMemory(gib),
-                changes::listed(&self.scenario, ResourceHints, "min_ram", Some(&format!("min_ram={gib}GiB"))),
-            )
+            self.option(Change::PrimeMemory(gib), changes::min_ram(&self.scenario, gib))
         });
         let mut experiments =
             self.scenario.get(Experiments.name()).and_then(|list| list.as_array().cloned()).unwrap_or_default();

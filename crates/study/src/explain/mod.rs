@@ -76,7 +76,12 @@ pub fn explain(scenario: &Scenario, progress: &dyn Progress) -> Result<Explanati
     let case = Case::new(&lab, &as_given, result.clone()).expect("a job that ran can be built");
     let symptoms: Vec<_> = case.limits(&lab).into_iter().take(MOST_FINDINGS).chain(case.waste()).collect();
     let mut findings: Vec<_> = symptoms.into_par_iter().map(|symptom| try_remedies(&lab, symptom)).collect();
-    findings.retain(|finding| !finding.symptom.kind.is_waste() || !finding.fixes.is_empty());
+    // A stated fault is no news to a job that meets its target, and waste is only a suspicion, unless there is a fix.
+    let is_met = misses(&lab.target, &result).is_empty();
+    let needs_a_fix = |kind: Bottleneck| kind.is_waste() || kind == Bottleneck::Outage && is_met;
+    findings.retain(|finding| !needs_a_fix(finding.symptom.kind) || !finding.fixes.is_empty());
+    let helping: Vec<_> = findings.iter().flat_map(|finding| &finding.fixes).map(|fix| fix.set.clone()).collect();
+    findings.iter_mut().for_each(|finding| finding.no_help.retain(|tried| !helping.contains(&tried.set)));
     let together = together(&lab, &case, &findings);
     Ok(Explanation { misses: misses(&lab.target, &result), result, findings, together, simulations: lab.runs() })
 }
@@ -98,7 +103,8 @@ fn try_remedies(lab: &Lab, symptom: Symptom) -> Finding {
         }
     }
     // Times within about 2% count as equal, and the cheaper goes first.
-    let by_time = |fix: &Fix| if kind.is_waste() { 0.0 } else { (case.delay(&fix.result).0.max(1e-3).ln() * 50.0).round() };
+    let by_time =
+        |fix: &Fix| if kind.is_waste() { 0.0 } else { (case.delay(&fix.result).0.max(1e-3).ln() * 50.0).round() };
     fixes.sort_by(|a, b| by_time(a).total_cmp(&by_time(b)).then(cost(&a.result).total_cmp(&cost(&b.result))));
     Finding { symptom, fixes, no_help }
 }
@@ -117,9 +123,11 @@ fn strongest_needed(lab: &Lab, symptom: &Symptom, strengths: Strengths) -> Optio
         {
             break;
         }
-        let is_enough =
-            |lifted: &Arc<Run>| !case.is_viable(lifted) || case.delay(&fix.result) * (1.0 - WORTHWHILE) <= case.delay(lifted);
-        let is_done = helped && symptom.lifted.as_ref().is_none_or(is_enough);
+        let is_enough = |lifted: &Arc<Run>| {
+            !case.is_viable(lifted) || case.delay(&fix.result) * (1.0 - WORTHWHILE) <= case.delay(lifted)
+        };
+        // On the workers' shuffle a larger disk is faster too.
+        let is_done = helped && symptom.kind != Bottleneck::DiskFull && symptom.lifted.as_ref().is_none_or(is_enough);
         let is_cured =
             !helped && !case.is_viable(&case.run) && symptom.lifted.is_none() && cures(symptom, &remedy, &fix.result);
         best = Some((remedy, fix));
@@ -190,6 +198,7 @@ fn is_sound(case: &Case, run: &Run) -> bool {
 fn helps(Symptom { kind, case, lifted, .. }: &Symptom, remedy: &Remedy, run: &Run) -> bool {
     let (base, safe) = (&case.run, 1.0 - case.target.memory_headroom);
     let is_cheaper = cost(run) < cost(base) * (1.0 - WORTHWHILE);
+    let recovery = |run: &Run| run.streaming.as_ref().and_then(|stream| stream.recovery).unwrap_or(Seconds::INFINITY);
     let goals = |run| misses(&case.target, run).into_iter().map(|miss| miss.goal).collect::<Vec<Goal>>();
     // A stream's latency moves in steps of a bundle, so a little of it is allowed.
     let slack = if run.streaming.is_some() { wait(base) + Seconds(1.0) } else { wait(base) * 0.1 };
@@ -203,6 +212,7 @@ fn helps(Symptom { kind, case, lifted, .. }: &Symptom, remedy: &Remedy, run: &Ru
             let was_only_slowed = base.memory.fill() <= safe && base.oom_kills == 0;
             run.memory.fill() <= safe && (!was_only_slowed || case.gain(run) >= WORTHWHILE)
         }
+        Bottleneck::Outage if recovery(run) < recovery(base) * (1.0 - least) => true,
         kind if kind.is_waste() => is_cheaper && is_no_worse(),
         _ => case.gain(run) >= least || *kind == Bottleneck::ThrottledService && is_cheaper && is_no_worse(),
     }

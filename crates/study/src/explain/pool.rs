@@ -2,7 +2,7 @@
 
 use dfsim_core::{Bytes, Provenance, StageRun, Step};
 use dfsim_scenario::PipelineOption::{DiskSizeGb, MinNumWorkers, NumWorkers, UtilizationHint};
-use dfsim_scenario::{MachineType, custom_machine, machine, machines};
+use dfsim_scenario::{MachineType, custom_machine, machines};
 
 use super::remedy::{Change, Strengths, at_each, obvious};
 use crate::changes::{self, MAX_WORKERS, set};
@@ -10,7 +10,7 @@ use crate::limits::{Bottleneck, Case};
 
 impl Case {
     pub(super) fn machine(&self) -> Option<MachineType> {
-        machine(&self.job.options.machine.name).ok().filter(|_| self.job.prices.compute_unit.is_none())
+        changes::own_machine(&self.job)
     }
 
     pub(super) fn on(&self, change: Change, machine: &MachineType) -> Strengths {
@@ -138,9 +138,9 @@ impl Case {
     pub(super) fn less_waiting(&self, step: Option<&Step>, stage: &StageRun) -> Vec<Strengths> {
         let threads = f64::from(self.run.threads_peak);
         // Enough to fill the vCPUs, as far as memory goes.
-        let most =
-            self.threads_that_fit(threads * (1.0 / self.cpu_when_full(stage)).clamp(2.0, 32.0)).max(threads + 1.0);
-        let mut all = vec![self.with_threads([most]), self.more_workers()];
+        let filling = (1.0 / self.cpu_when_full(stage)).max(2.0);
+        let most = [32.0, 128.0].map(|factor| self.threads_that_fit(threads * filling.min(factor)).max(threads + 1.0));
+        let mut all = vec![self.with_threads(most), self.more_workers()];
         if let Some((step, call)) = step.and_then(|step| Some((step, step.call?))) {
             let open =
                 at_each([call.in_flight * 8.0], |open| self.key(Change::OpenCalls(open), step, "in_flight", open));

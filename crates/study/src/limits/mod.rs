@@ -5,12 +5,12 @@ mod threads;
 
 use std::sync::Arc;
 
-use dfsim_core::{Job, Run, Seconds, Step};
+use dfsim_core::{Cause, Job, Run, Seconds, Step};
 use dfsim_scenario::{Scenario, Set, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::lab::{Lab, merged};
-use crate::target::{Goal, Verdict, recovers_late, shortfall, wait};
+use crate::target::{Goal, Verdict, recovers_late, shortfall, wait, worst_backlog};
 pub use suspects::keys_of;
 pub(crate) use suspects::{cut_slow_records, free_shards};
 
@@ -21,6 +21,8 @@ const STREAMING_GAIN: f64 = 0.15;
 const AUTOSCALED_GAIN: f64 = 0.35;
 /// More workers hide many other limits for a while, so what they gain counts for this much in the ranking.
 const POOL_WEIGHT: f64 = 0.5;
+/// Nobody can fix a fault that the scenario states, so what slows the recovery from it goes first.
+const OUTAGE_WEIGHT: f64 = 0.7;
 
 /// What can limit a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -150,10 +152,9 @@ impl Case {
     /// its time to recover.
     pub(crate) fn delay(&self, run: &Run) -> Seconds {
         let Some(stream) = &run.streaming else { return run.duration };
-        let worst = stream.worst.iter().chain(&stream.worst_in_own_traffic).map(|worst| worst.backlog);
         match self.target.max_latency.is_some_and(|limit| self.is_viable(&self.run) && wait(&self.run) > limit) {
             true => stream.latency.p99,
-            false => stream.latency.p99 + worst.fold(Seconds::ZERO, Seconds::max) + stream.recovery.unwrap_or_default(),
+            false => stream.latency.p99 + worst_backlog(run) + stream.recovery.unwrap_or_default(),
         }
     }
 
@@ -200,21 +201,31 @@ impl Case {
                 *gain = gain.max(0.0) + if suspects[place].0.kind.is_of_the_pool() { 1.0 } else { 2.0 };
             }
         }
-        let tried = suspects.into_iter().zip(runs).zip(gains).filter(|(_, gain)| *gain >= self.least_gain());
-        let mut tried: Vec<_> = tried
-            .map(|(((symptom, _), run), gain)| (gain, Symptom { lifted: run.ok().map(Arc::new), ..symptom }))
-            .collect();
-        let rank = |(gain, symptom): &(f64, Symptom)| {
-            gain * if symptom.kind.is_of_the_pool() { POOL_WEIGHT } else { 1.0 }
+        // Once something cures a job, or if it died, a little more progress says nothing.
+        let has_died =
+            !self.job.is_streaming() && self.run.failure.as_ref().is_some_and(|it| it.cause != Cause::Cancelled);
+        let least = if has_died || gains.iter().any(|&gain| gain >= 1.0) { 1.0 } else { self.least_gain() };
+        let tried = suspects.into_iter().zip(runs).zip(gains).filter(|(_, gain)| *gain >= least);
+        let weighed = |(((symptom, _), run), gain): (((Symptom, Set), Result<Run, _>), f64)| {
+            let weight = match symptom.kind {
+                kind if kind.is_of_the_pool() => POOL_WEIGHT,
+                Bottleneck::Outage => OUTAGE_WEIGHT,
+                _ => 1.0,
+            };
+            (gain * weight, Symptom { lifted: run.ok().map(Arc::new), ..symptom })
         };
-        tried.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+        let mut tried: Vec<_> = tried.map(weighed).collect();
+        tried.sort_by(|a, b| b.0.total_cmp(&a.0));
         // Threads wait for what is not in the cache, so that is the same finding twice.
         let is_cached = tried.first().is_some_and(|(_, first)| first.kind == Bottleneck::SmallCache);
-        found.extend(
-            tried.into_iter().map(|(_, symptom)| symptom).filter(|it| !is_cached || it.kind != Bottleneck::IoBound),
-        );
-        if found.is_empty() && self.run.failure.is_some() && !self.job.is_streaming() {
-            found.push(self.symptom(Bottleneck::TimeLimit, None, None));
+        found.extend(tried.into_iter().map(|(_, it)| it).filter(|it| !is_cached || it.kind != Bottleneck::IoBound));
+        if let Some(failure) = self.run.failure.as_ref().filter(|_| found.is_empty()) {
+            let kind = match failure.cause {
+                Cause::Cancelled => Bottleneck::TimeLimit,
+                Cause::ServiceUnavailable => Bottleneck::ThrottledService,
+                _ => Bottleneck::FailingElements,
+            };
+            found.push(self.symptom(kind, failure.step.as_deref().and_then(|name| self.step(name)), None));
         }
         found
     }

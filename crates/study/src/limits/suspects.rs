@@ -27,6 +27,7 @@ impl Case {
                 Cause::TooLarge => TooLarge,
                 Cause::ShuffleDataLost => LostShuffle,
                 Cause::DiskFull => DiskFull,
+                Cause::WorkItemFailed if !self.job.is_streaming() => FailingElements,
                 _ => return None,
             };
             Some(self.symptom(kind, failure.step.as_deref().and_then(|name| self.step(name)), None))
@@ -64,8 +65,7 @@ impl Case {
     /// Whether a stream's delay needs explaining, because it was behind after its launch or missed its target.
     fn is_late(&self) -> bool {
         self.run.streaming.as_ref().is_some_and(|stream| {
-            let is_behind =
-                stream.worst.iter().chain(&stream.worst_in_own_traffic).any(|it| it.backlog > Seconds::MINUTE);
+            let is_behind = crate::target::worst_backlog(&self.run) > Seconds::MINUTE;
             !self.is_viable(&self.run)
                 || is_behind
                 || self.target.max_latency.is_some_and(|limit| stream.latency.p99 > limit)
@@ -171,9 +171,7 @@ impl Case {
         let pool = |kind, lift| (self.symptom(kind, None, None), lift);
         let mut all = Vec::new();
         let is_at_ceiling = run.workers_peak >= job.most_workers();
-        if let Some(&stage) =
-            stages.first().filter(|_| job.options.autoscaling.is_none() || !job.is_streaming() && !run.held_by_low_cpu)
-        {
+        if let Some(&stage) = stages.first().filter(|_| job.options.autoscaling.is_none() || !job.is_streaming()) {
             // More workers stand in for whatever its threads are short of, as many times over as the vCPUs could bear.
             let (kind, step) = self.short_of(&run.stages[stage]);
             let factor = self.workers_short().max((1.0 / self.cpu_when_full(&run.stages[stage])).min(16.0));

@@ -44,9 +44,9 @@ pub(super) fn savings(search: &Search, from: &Trial, passes: bool) -> Vec<Saving
     let is_arm = own.as_ref().is_some_and(|own| own.arm);
     let stated = [DiskSizeGb, WorkerDiskType].into_iter().filter(|option| scenario.get(option.name()).is_some());
     let default_disk: Set = stated.flat_map(changes::without).collect();
-    let storing = |storage: Set| Pool { storage, ..from.pool.clone() };
+    let with = |others: Set| Pool { others, ..from.pool.clone() };
     let on_workers = [("pd-standard", 250), ("pd-ssd", 50), ("pd-ssd", 250)].map(|(kind, gb)| {
-        storing(
+        with(
             [changes::worker_shuffle(scenario, true), changes::disk_type(kind), set(DiskSizeGb, gb)]
                 .into_iter()
                 .flatten()
@@ -59,12 +59,8 @@ pub(super) fn savings(search: &Search, from: &Trial, passes: bool) -> Vec<Saving
         (Bet::Speed, !is_ideal(scenario), [vec![from.pool.clone()], families(is_arm)].concat()),
         (Bet::Arm, !is_arm, families(true)),
         (Bet::ShuffleOnWorkers, from.run.cost_usd.shuffle > from.cost() * (1.0 - WORTH_A_TRIAL), on_workers.into()),
-        (Bet::ShuffleInService, !job.options.service_shuffle, vec![storing(merged(&default_disk, &in_service))]),
-        (
-            Bet::DefaultDisk,
-            job.options.service_shuffle && !default_disk.is_empty(),
-            vec![storing(default_disk.clone())],
-        ),
+        (Bet::ShuffleInService, !job.options.service_shuffle, vec![with(merged(&default_disk, &in_service))]),
+        (Bet::DefaultDisk, job.options.service_shuffle && !default_disk.is_empty(), vec![with(default_disk.clone())]),
     ];
     let to_beat = if passes { from.cost() * WORTH_A_TRIAL } else { f64::INFINITY };
     let saving = |(bet, is_open, pools): (Bet, bool, Vec<Pool>)| {

@@ -39,6 +39,8 @@ pub enum Caveat {
     },
     /// It falls this far behind, which no stated target limits.
     FallsBehind(Seconds),
+    /// It runs so many bundles again, because elements throw by chance.
+    Retries(u64),
     NoDeadline,
 }
 
@@ -68,6 +70,8 @@ pub(super) fn of(lab: &Lab, best: &Trial, given: &Run) -> Vec<Caveat> {
         (gain > 1.05).then_some(Caveat::FasterFamily { gain, assumed }),
         (is_leaner && job.steps.iter().all(|step| step.memory == Memory::default())).then_some(Caveat::UnstatedMemory),
         (waits && now > before * 1.5).then_some(Caveat::MoreCallers { now, before }),
+        (run.retries > 0 && job.steps.iter().any(|step| step.failure_rate > 0.0))
+            .then_some(Caveat::Retries(run.retries)),
         after_a_pause(lab, best, &job),
         is_tight.then_some(Caveat::LittleFreeMemory(run.memory.limit - run.memory.needed)),
         behind

@@ -59,7 +59,8 @@ pub struct Choice {
     pub set: Set,
     /// The pipeline options among `set`, in the SDK's spelling.
     pub flags: Vec<String>,
-    pub autoscales: bool,
+    /// None for a fixed pool.
+    pub autoscaling: Option<dfsim_core::Autoscaling>,
     pub misses: Vec<Verdict>,
     /// How it did in the draws, if it was put to them all.
     pub odds: Option<Odds>,
@@ -89,7 +90,7 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
     let (offer, given) = (Offer::new(scenario)?, lab.run(&Set::new())?);
     let mut search = Search::new(&lab, &offer, Confidence::new(&lab)?);
     let current = search.add_as_given(given);
-    let best = search.cheapest(offer.as_given(&current.run));
+    let best = offer.start(&current.run).and_then(|start| search.cheapest(start));
     let Some(nearest) = best.clone().or_else(|| search.nearest()) else {
         let error = scenario.error_at("plan", "Dataflow would refuse every combination in [plan]");
         return Err(error.with_help("`dfsim run` with one of them, by --set, says why"));

@@ -22,8 +22,8 @@ pub(super) struct Pool {
     /// With autoscaling, the ceiling.
     pub(super) workers: u32,
     pub(super) autoscaling: Option<Autoscaling>,
-    /// Changes to the disks and the shuffle.
-    pub(super) storage: Set,
+    /// Changes to the disks, the shuffle and Prime's memory.
+    pub(super) others: Set,
     /// A value for each other path of `[plan]`. These win over all the rest.
     pub(super) listed: Set,
 }
@@ -65,7 +65,20 @@ impl Offer {
     pub(super) fn new(scenario: &Scenario) -> Result<Self, Error> {
         let (job, mut others) = (scenario.job()?, Axes::new());
         for (path, values) in scenario.plan()? {
-            others.insert(scenario.path(&path)?.to_string(), values);
+            let resolved = scenario.path(&path)?;
+            let is_drawn =
+                scenario.uncertain()?.iter().any(|input| scenario.path(&input.path).is_ok_and(|it| it == resolved));
+            if is_drawn || resolved.to_string().starts_with("target.") {
+                let why = if is_drawn {
+                    "is in [uncertain] too, so the draws would replace it"
+                } else {
+                    "is what `plan` must meet"
+                };
+                return Err(scenario
+                    .error_at(&format!("plan.{path}"), format!("`{path}` {why}"))
+                    .with_help("take it out of [plan]"));
+            }
+            others.insert(resolved.to_string(), values);
         }
         let is_listed = !others.is_empty();
         let counts = |values: &[Value], option: PipelineOption| {
@@ -86,8 +99,7 @@ impl Offer {
         let size = if by_ceiling { MaxNumWorkers } else { NumWorkers };
         let listed =
             others.shift_remove(size.name()).map(|values| counts(&values, size).into_iter().flatten().collect());
-        let mut sizes: Vec<u32> =
-            listed.filter(|sizes: &Vec<_>| !sizes.is_empty()).unwrap_or_else(|| (1..=MAX_WORKERS).collect());
+        let mut sizes: Vec<u32> = listed.unwrap_or_else(|| (1..=MAX_WORKERS).collect());
         sizes.sort_unstable();
         let fixed = allows(false) && !job.options.flexrs && (!by_ceiling || algorithms.is_some());
         let named = |names: Vec<Value>| names.iter().filter_map(|name| machine(name.as_str()?).ok()).collect();
@@ -104,7 +116,7 @@ impl Offer {
 
     /// The scenario's machine, if it is one that may be chosen.
     pub(super) fn own_machine(&self) -> Option<Machine> {
-        let own = machine(&self.job.options.machine.name).ok().filter(|_| self.job.prices.compute_unit.is_none());
+        let own = changes::own_machine(&self.job);
         own.filter(|own| self.machines.as_ref().is_none_or(|listed| listed.contains(own)))
     }
 
@@ -118,19 +130,50 @@ impl Offer {
             single_process: options.single_process,
             workers: run.workers_peak.max(1),
             autoscaling: self.workers[0].is_none().then(Autoscaling::default),
-            storage: Set::new(),
+            others: Set::new(),
             listed: self.others.iter().map(first).collect(),
         }
     }
 
-    /// In ascending order.
+    /// The pool as given, or else the first combination of the lists that Dataflow would start.
+    pub(super) fn start(&self, run: &Run) -> Option<Pool> {
+        let given = self.as_given(run);
+        let machines = self.machines.iter().flatten().map(|it| Pool { machine: Some(it.clone()), ..given.clone() });
+        let mut pools: Vec<_> = [given.clone()].into_iter().chain(machines).collect();
+        for (path, values) in &self.others {
+            let with = |pool: &Pool| values.iter().map(|value| pool.listing(path, value)).collect::<Vec<_>>();
+            pools = pools.iter().flat_map(with).take(MOST_STARTS).collect();
+        }
+        let kinds =
+            |pool: Pool| [None, Some(Autoscaling::default())].map(|autoscaling| Pool { autoscaling, ..pool.clone() });
+        pools.into_iter().flat_map(kinds).find(|pool| !self.workers(pool).is_empty())
+    }
+
+    /// The sizes at which Dataflow would start such a pool, in ascending order.
     pub(super) fn workers(&self, pool: &Pool) -> &[u32] {
-        self.workers[usize::from(pool.autoscaling.is_some())].as_deref().unwrap_or_default()
+        let sizes = self.workers[usize::from(pool.autoscaling.is_some())].as_deref().unwrap_or_default();
+        let starts = |&workers: &u32| self.job_of(&Pool { workers, ..pool.clone() }).is_some();
+        // Only a listed value, such as a floor or a ceiling, can rule out some sizes and not others.
+        match sizes
+            .first()
+            .zip(sizes.last())
+            .filter(|_| self.is_listed)
+            .map(|(first, last)| (starts(first), starts(last)))
+        {
+            Some((false, true)) => &sizes[sizes.partition_point(|size| !starts(size))..],
+            Some((true, false)) => &sizes[..sizes.partition_point(starts)],
+            Some((false, false)) => &[],
+            _ => sizes,
+        }
+    }
+
+    fn job_of(&self, pool: &Pool) -> Option<Job> {
+        self.scenario.with(&self.set(pool)?).ok()?.job().ok()
     }
 
     /// None if the scenario does not take those values.
     pub(super) fn set(&self, pool: &Pool) -> Option<Set> {
-        let (job, mut all) = (&self.job, pool.storage.clone());
+        let (job, mut all) = (&self.job, pool.others.clone());
         // Lists of experiments build on each other.
         let mut add =
             |more: &dyn Fn(&Scenario) -> Set| self.scenario.with(&all).map(|so_far| all.extend(more(&so_far))).ok();
@@ -176,7 +219,8 @@ impl Offer {
 
     fn resized(&self, from: &Trial, family: &str, vcpus: u32) -> Option<Pool> {
         let spare = if let Memory::Fitted(spare) = from.pool.memory { spare } else { 1.0 };
-        let used = (from.run.memory.fill() / (1.0 - self.scenario.target().memory_headroom) * MEMORY_MARGIN * spare).min(1.0);
+        let used =
+            (from.run.memory.fill() / (1.0 - self.scenario.target().memory_headroom) * MEMORY_MARGIN * spare).min(1.0);
         let memory = from.run.worker.memory * (used * f64::from(vcpus) / f64::from(from.run.worker.vcpus));
         Some(Pool { memory: Memory::Fitted(spare), ..self.moved(from, Self::with_memory(family, vcpus, memory)?) })
     }
@@ -193,11 +237,14 @@ impl Offer {
             .chunk_by(|a, b| a.family == b.family)
             .filter_map(|family| family.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b))));
         let sizes = if (2..=FEW_WORKERS).contains(&from.pool.workers) { 1..=2 } else { 1..=1 };
-        let pools = nearest.flat_map(|it| sizes.clone().filter_map(move |times| self.resized(from, it.family, it.machine.vcpus * times)));
+        let pools = nearest.flat_map(|it| {
+            sizes.clone().filter_map(move |times| self.resized(from, it.family, it.machine.vcpus * times))
+        });
         let pools: Vec<_> = pools.collect();
         let is_beaten = |one: &Machine| {
             pools.iter().filter_map(|pool| pool.machine.as_ref()).any(|Machine { machine: other, .. }| {
-                let is_alike = other.vcpus == one.machine.vcpus && (1.0..SAME_MEMORY).contains(&(other.memory / one.machine.memory));
+                let is_alike = other.vcpus == one.machine.vcpus
+                    && (1.0..SAME_MEMORY).contains(&(other.memory / one.machine.memory));
                 is_alike && other.speed > one.machine.speed && one.machine.speed > measured * 1.001
             })
         };
@@ -224,6 +271,7 @@ impl Offer {
         let own = THREAD_FACTORS.map(|factor| (now * factor + factor.ln().signum() * 0.45).round().max(1.0) as u32);
         let vcpus = from.run.worker.vcpus;
         let most = (MOST_THREADS_A_VCPU * vcpus)
+            .max(MOST_THREADS)
             .max(2 * self.job.options.default_threads(self.job.sdk, self.job.is_streaming(), vcpus));
         let own = own.into_iter().map(|threads| Some(threads.min(most / unit))).chain([None]);
         let counts = self.threads.clone().unwrap_or_else(|| own.collect());
@@ -255,27 +303,29 @@ impl Offer {
             return Vec::new();
         }
         let sizes = DISK_FACTORS.map(|factor| self.larger_disk(&from.pool, factor));
-        let kinds = ["pd-standard", "pd-ssd"].map(|kind| from.pool.storing(changes::disk_type(kind)));
+        let kinds = ["pd-standard", "pd-ssd"].map(|kind| from.pool.changed(changes::disk_type(kind)));
         sizes.into_iter().flatten().chain(kinds).collect()
     }
 
     pub(super) fn larger_disk(&self, pool: &Pool, factor: f64) -> Option<Pool> {
-        let gb = self.scenario.with(&self.set(pool)?).ok()?.job().ok()?.options.disk.size / Bytes::GIB;
-        Some(pool.storing(set(DiskSizeGb, (gb * factor).round().max(30.0) as i64)))
+        let gb = self.job_of(pool)?.options.disk.size / Bytes::GIB;
+        Some(pool.changed(set(DiskSizeGb, (gb * factor).round().max(30.0) as i64)))
     }
 
     fn listed(&self, from: &Trial) -> Vec<Pool> {
-        let with = |path: &String, value: &Value| {
-            let mut pool = from.pool.clone();
-            pool.listed.insert(path.clone(), value.clone());
-            pool
-        };
-        self.others.iter().flat_map(|(path, values)| values.iter().map(move |value| with(path, value))).collect()
+        self.others
+            .iter()
+            .flat_map(|(path, values)| values.iter().map(|value| from.pool.listing(path, value)))
+            .collect()
     }
 }
 
 impl Pool {
-    pub(super) fn storing(&self, changes: Set) -> Self {
-        Self { storage: crate::lab::merged(&self.storage, &changes), ..self.clone() }
+    fn listing(&self, path: &str, value: &Value) -> Self {
+        Self { listed: crate::lab::merged(&self.listed, &set(path, value.clone())), ..self.clone() }
+    }
+
+    pub(super) fn changed(&self, changes: Set) -> Self {
+        Self { others: crate::lab::merged(&self.others, &changes), ..self.clone() }
     }
 }

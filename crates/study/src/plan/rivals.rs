@@ -1,6 +1,7 @@
 //! The other pools that are worth showing: those on the frontier, and those that a reader might think better.
 
 use dfsim_scenario::machine;
+use rayon::prelude::*;
 
 use super::Choice;
 use super::search::Search;
@@ -48,9 +49,9 @@ pub(super) fn frontier(search: &Search, best: Option<&Trial>) -> Vec<Choice> {
         }
         points
     };
-    let mut gains = std::iter::successors(Some(CLEARLY_FASTER), |gain| Some(gain * 1.2)).map(thinned);
+    let mut gains = std::iter::successors(Some(CLEARLY_FASTER), |gain| Some(gain * CLEARLY_FASTER)).map(thinned);
     let points = gains.find(|points| points.len() <= FRONTIER_POINTS).unwrap_or_default();
-    points.into_iter().map(|trial| trial.choice(search.lab)).collect()
+    points.into_par_iter().map(|trial| search.shown(trial, best).choice(search.lab)).collect()
 }
 
 /// The cheaper pools that miss the target, one for each way of missing; then the best of each other family.
@@ -65,14 +66,18 @@ pub(super) fn runners_up(search: &Search, best: &Trial) -> Vec<RunnerUp> {
                 goals.push(goal);
                 Loss::Misses
             }
-            None if !families.contains(&family(trial)) => {
+            None if !families.contains(&family(trial)) && (ratio >= 1.0 || trial.passes()) => {
                 families.push(family(trial));
                 if ratio > TIE { Loss::Dearer(ratio - 1.0) } else { Loss::Tie }
             }
             _ => continue,
         };
-        losers.push(RunnerUp { choice: trial.choice(search.lab), loss });
+        losers.push((trial, loss));
     }
     losers.truncate(RUNNERS_UP);
-    losers
+    let shown = |(trial, loss): (&Trial, Loss)| {
+        let trial = search.shown(trial, Some(best));
+        RunnerUp { loss: if trial.passes() { loss } else { Loss::Misses }, choice: trial.choice(search.lab) }
+    };
+    losers.into_par_iter().map(shown).collect()
 }

@@ -86,25 +86,32 @@ impl<'a> Search<'a> {
             if here.passes() && !std::mem::replace(&mut has_learnt, true) && !self.confirm(here.clone()).passes() {
                 here = self.size_all(vec![here.pool], f64::INFINITY)?;
             }
-            let to_beat = if here.passes() { here.cost() } else { rival * FAR_BEHIND };
-            if unmoved == MOVES.len() || turn >= MOVES.len() && (here.cost() > rival * FAR_BEHIND || self.is_spent(&here)) {
+            let is_worth_another_pass = here.cost() <= rival * FAR_BEHIND && !self.is_spent(1);
+            let gives_up = !here.passes() && self.is_spent(3) || turn >= MOVES.len() && !is_worth_another_pass;
+            if unmoved == MOVES.len() || gives_up {
                 break;
             }
+            let to_beat = if here.passes() { here.cost() / PROGRESS } else { rival * FAR_BEHIND };
             let pools = moves(self.offer, &here).into_iter().filter(|pool| *pool != here.pool).collect();
-            let next = self.size_all(pools, to_beat / PROGRESS).filter(|next| match (next.passes(), here.passes()) {
-                (true, true) => next.cost() * PROGRESS < here.cost(),
-                (passes, passed) => passes || !passed && self.shortfall(next) + LEAST_GAIN < self.shortfall(&here),
-            });
-            unmoved = if next.is_some() { 0 } else { unmoved + 1 };
-            here = next.unwrap_or(here);
+            match self.size_all(pools, to_beat).filter(|next| self.is_better(next, &here)) {
+                Some(next) => (here, unmoved) = (next, 0),
+                None => unmoved += 1,
+            }
         }
         self.leaders.push(here.pool.clone());
         Some(here)
     }
 
-    /// A job whose runs are slow gets one pass of the moves, and no fresh start.
-    fn is_spent(&self, trial: &Trial) -> bool {
-        self.lab.runs() as f64 * trial.run.effort > MOST_EFFORT
+    fn is_better(&self, next: &Trial, here: &Trial) -> bool {
+        match here.passes() {
+            true => next.passes() && next.cost() * PROGRESS < here.cost(),
+            false => next.passes() || self.shortfall(next) + LEAST_GAIN < self.shortfall(here),
+        }
+    }
+
+    /// Whether the runs so far have taken so many times the effort that is allowed.
+    fn is_spent(&self, times: u64) -> bool {
+        self.lab.effort() > MOST_EFFORT * times
     }
 
     /// Fixed and autoscaled pools suit different machines, so each has a search of its own.
@@ -135,9 +142,11 @@ impl<'a> Search<'a> {
     pub(super) fn cheapest(&mut self, start: Pool) -> Option<Trial> {
         self.explore(start);
         self.confirmed(|search, failed, explores| {
-            let resized = search.size_all([&[failed.pool.clone()], &search.leaders[..]].concat(), f64::INFINITY).filter(Trial::passes);
+            let resized = search
+                .size_all([&[failed.pool.clone()], &search.leaders[..]].concat(), f64::INFINITY)
+                .filter(Trial::passes);
             // If the new draws ask much more of this kind of pool, another kind may now be the cheapest.
-            if explores && !search.is_spent(&failed) && resized.is_none_or(|resized| resized.cost() > failed.cost() * TIE) {
+            if explores && !search.is_spent(1) && resized.is_none_or(|resized| resized.cost() > failed.cost() * TIE) {
                 search.explore(failed.pool);
             }
         })
@@ -166,7 +175,8 @@ impl<'a> Search<'a> {
             trial.tested = self.confidence.confirm(self.lab, &trial.set, &trial.run);
         }
         if !trial.passes() {
-            let is_only_screened = |other: &&mut Trial| other.passes() && other.tested.as_ref().is_some_and(|it| it.odds.is_none());
+            let is_only_screened =
+                |other: &&mut Trial| other.passes() && other.tested.as_ref().is_some_and(|it| it.odds.is_none());
             self.trials.values_mut().filter(is_only_screened).for_each(|other| other.is_untested = true);
         }
         self.keep([trial.clone()]);

@@ -52,7 +52,9 @@ fn cheaper_pool(scenario: &Scenario, seed: u64, most: f64) -> Option<(f64, Set)>
         let affordable = runs.take_while(|(run, _)| !run.outcome.works() || cost(run) < most * 1.3);
         let mut candidates = affordable.filter(|(run, _)| meets(&lab.target, run) && cost(run) < most);
         let (run, set) = candidates.find(|(run, set)| {
-            [Depth::Screen, Depth::All].into_iter().all(|depth| confidence.test(&lab, set, run, depth).unwrap().passed())
+            [Depth::Screen, Depth::All]
+                .into_iter()
+                .all(|depth| confidence.test(&lab, set, run, depth).unwrap().passed())
         })?;
         Some((cost(&run), set))
     };

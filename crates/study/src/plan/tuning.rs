@@ -6,16 +6,19 @@ pub(super) const USUAL_RUNS: usize = 1000;
 /// Pools within this factor of the cheapest count as no dearer.
 pub(super) const TIE: f64 = 1.02;
 /// A move must save this factor for the search to go on from it.
-pub(super) const PROGRESS: f64 = 1.004;
+pub(super) const PROGRESS: f64 = 1.007;
 /// Times that every kind of move is tried, at most.
 pub(super) const PASSES: usize = 5;
-/// The `Run::effort` in all after which there are no further passes: about 10 s of one core.
-pub(super) const MOST_EFFORT: f64 = 1e9;
+/// The `Run::effort` in all after which there are no further passes: 5 to 20 s of one core.
+pub(super) const MOST_EFFORT: u64 = 400_000_000;
 /// After one pass, a fixed or an autoscaled pool is left if it costs this many times as much as the other kind.
 pub(super) const FAR_BEHIND: f64 = 1.15;
 /// Pools that may fail in the full draws before the search gives up, and how many of those start it afresh.
 pub(super) const CONFIRMATIONS: usize = 12;
 pub(super) const EXPLORATIONS: usize = 3;
+
+/// Combinations of the lists in `[plan]` that are looked through for one that Dataflow would start.
+pub(super) const MOST_STARTS: usize = 1000;
 
 /// Runs to find the workers and memory of one kind of pool, at most.
 pub(super) const SIZING_STEPS: usize = 20;
@@ -24,7 +27,10 @@ pub(super) const FIRST_STEP: f64 = 1.2;
 pub(super) const LARGEST_STEP: f64 = 8.0;
 /// A pool that costs too much is tried at this share of its size, to see what that saves.
 pub(super) const SHRINK: f64 = 0.65;
-/// More workers are no cure if they take less than this off the shortfall, which is in logarithms.
+/// A miss without the draws adds this to the shortfall, which is in logarithms.
+pub(super) const OUTRIGHT_MISS: f64 = 100.0;
+/// More workers are no cure if a long step takes less than this off it.
+pub(super) const LONG_STEP: f64 = 2.0;
 pub(super) const LEAST_GAIN: f64 = 0.02;
 /// Memory is sized this many times the need, and never under this many GiB a vCPU, as on a high-CPU type.
 pub(super) const MEMORY_MARGIN: f64 = 1.06;
@@ -40,8 +46,9 @@ pub(super) const FLOORS: [f64; 6] = [0.0, 0.15, 0.3, 0.45, 0.6, 0.8];
 pub(super) const HINTS: [f64; 6] = [0.9, 0.7, 0.6, 0.5, 0.4, 0.3];
 /// The machine sizes that are tried. Of those over 16 vCPUs, only the next above the pool's.
 pub(super) const VCPUS: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, 96];
-/// The most threads for each vCPU that `plan` proposes of itself, or else twice Dataflow's default.
+/// The most threads for each vCPU that `plan` proposes of itself, or else so many a VM, or twice Dataflow's default.
 pub(super) const MOST_THREADS_A_VCPU: u32 = 64;
+pub(super) const MOST_THREADS: u32 = 256;
 /// Machines within this factor of memory cost about the same.
 pub(super) const SAME_MEMORY: f64 = 1.3;
 /// In a pool of up to so many workers one more or fewer is a large step, so each family is tried at two sizes.

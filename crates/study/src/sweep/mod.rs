@@ -104,7 +104,7 @@ fn judge(target: &Target, run: &Run, spread: Option<&Spread>) -> Vec<Verdict> {
     let mut misses = misses(target, run);
     if let Some(spread) = spread.filter(|spread| misses.is_empty() && spread.target_rate < target.confidence) {
         let odds = Odds { met: (spread.target_rate * spread.replicas as f64).round() as usize, draws: spread.replicas };
-        let figure = Figure::Draws { odds: Some(odds), confidence: target.confidence, nearest_miss: None };
+        let figure = Figure::Draws { odds: Some(odds), confidence: target.confidence, deciding_miss: None };
         misses.push(Verdict { goal: Goal::Confidence, met: false, figure });
     }
     misses

@@ -234,3 +234,10 @@ fn a_full_disk_and_an_element_that_is_too_large_have_fixes() {
         [true, false]
     );
 }
+
+#[test]
+fn elements_that_throw_are_named_though_an_oom_lies_behind_them() {
+    let sets = [PYTHON, "step.Work.keys=1000", "step.Read.failure_rate=1e-3", "step.Work.memory.per_process=4 GiB"];
+    let finding = first(&batch(&[READ, WORK], &sets), FailingElements);
+    assert!(finding.fixes[0].actions.len() == 2 && finding.fixes[0].result.oom_kills == 0);
+}

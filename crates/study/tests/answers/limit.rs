@@ -93,3 +93,13 @@ fn a_limit_passes_check_and_starts_from_any_default() {
         assert!(passes(&found.set.clone().unwrap()) && !passes(&found.beyond.clone().unwrap().set), "{path}");
     }
 }
+
+#[test]
+fn a_value_is_found_between_two_goals_and_may_be_a_goal_itself() {
+    // 1,000 s take 10 workers, and the quota allows 11.
+    let job = batch(&[READ, WORK], &[IDEAL, "num_workers=3", "target.deadline=1050 s", "target.max_vcpus=44"]);
+    assert_eq!(limit(&job, "num_workers", None, &()).unwrap().set.unwrap()["num_workers"], 11.into());
+    // The OS takes 1 GiB of the 15.
+    let found = limit(&batch(&[READ, WORK], &[IDEAL, "job.sdk=go"]), "target.memory_headroom", None, &()).unwrap();
+    assert_near(found.set.unwrap()["target.memory_headroom"].as_float().unwrap(), 14.0 / 15.0, 0.02);
+}

@@ -166,3 +166,48 @@ fn a_sudden_rise_in_traffic_gets_a_floor_or_a_lower_hint() {
         best.set
     );
 }
+
+#[test]
+fn a_list_whose_first_combination_is_refused_still_gets_a_plan() {
+    let lists = [
+        "plan={ worker_disk_type = ['hyperdisk-balanced', 'pd-ssd'], machine_type = ['n1-standard-4'] }",
+        "plan={ num_workers = [20, 30], max_num_workers = [10, 40] }",
+        "plan={ max_num_workers = [5], autoscaling_algorithm = ['NONE'] }",
+        "plan={ min_num_workers = [12], autoscaling_algorithm = ['THROUGHPUT_BASED'] }",
+    ];
+    for list in lists {
+        assert!(planned(&batch(&[READ, WORK], &[IDEAL, "target.deadline=1 h", list])).best.is_some(), "{list}");
+    }
+    for list in ["plan={ 'target.deadline' = ['5 min'] }", "plan.num_workers=[0]"] {
+        assert!(plan(&batch(&[READ, WORK], &[list]), &()).is_err(), "{list}");
+    }
+}
+
+#[test]
+fn prime_is_asked_for_the_memory_that_the_job_needs() {
+    let prime = [
+        "machine_type=",
+        "dataflow_service_options=['enable_prime']",
+        "step.Work.memory.per_worker=20 GiB",
+        "target.deadline=2 h",
+    ];
+    assert!(planned(&batch(&[READ, WORK], &prime)).best.unwrap().flags.join(" ").contains("min_ram"));
+}
+
+#[test]
+fn a_pool_that_is_shown_as_no_dearer_and_missing_nothing_passes_check() {
+    for example in EXAMPLES.iter().filter(|example| ["thread-scaling", "side-input", "starter"].contains(&example.name))
+    {
+        let scenario = Scenario::parse(example.text, example.name, ".").unwrap();
+        let found = planned(&scenario);
+        let price = cost(&found.best.unwrap().result);
+        let shown = found.frontier.iter().chain(found.runners_up.iter().map(|loser| &loser.choice));
+        for choice in shown.filter(|choice| choice.misses.is_empty() && cost(&choice.result) <= price) {
+            assert!(
+                check(&[(String::new(), scenario.with(&choice.set).unwrap())], &()).unwrap().passed,
+                "{}",
+                example.name
+            );
+        }
+    }
+}
