@@ -64,7 +64,7 @@ def _script(name: str, is_module: bool, arguments: list[str]) -> Callable[[], ob
     if is_module:
         try:
             found = importlib.util.find_spec(name)
-        except (ModuleNotFoundError, ValueError):
+        except ModuleNotFoundError, ValueError:
             found = None
         if found is None:
             raise DfsimError(f"there is no module named {name}")

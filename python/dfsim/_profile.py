@@ -20,7 +20,7 @@ Size = str | int | float
 
 
 def profile(
-    pipeline: "Pipeline | Callable[[], object]",
+    pipeline: Pipeline | Callable[[], object],
     *,
     size: Size | Mapping[str, Size],
     out: StrPath,
@@ -56,7 +56,7 @@ def profile(
     _check_target(target, force)
     request: Json = {"dfsim_profile": 1, "size": _by_read(size), "files": _by_read(files), "speed": speed}
 
-    def measure(built: "Pipeline") -> str:
+    def measure(built: Pipeline) -> str:
         with tempfile.TemporaryDirectory(prefix="dfsim-") as folder:
             sample = Sample(built, Path(folder), [skip] if isinstance(skip, str) else skip, real_sinks)
             graph, measurements = Path(folder, "pipeline.pb"), Path(folder, "profile.json")

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import platform
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -117,7 +116,6 @@ class Sample:
         unmeasured = {label for label, sink in self._cut.items() if sink is None}
         return {
             "beam": beam.__version__,
-            "python": ".".join(platform.python_version_tuple()[:2]),
             "reference_s": min(reference, computer.reference_seconds()),
             "process_bytes": process_bytes,
             "options": {name: options[name] for name in _OPTIONS.split() if options.get(name) is not None},

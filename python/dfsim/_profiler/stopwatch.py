@@ -41,7 +41,7 @@ class Stopwatch:
         self.meter: Meter | None = None
         self._started = self._watch_until = self._idle = 0
 
-    def __enter__(self) -> "Stopwatch":
+    def __enter__(self) -> Stopwatch:
         """Binds the stopwatch to the calling thread, for one bundle."""
         self._schedstat = None
         with suppress(OSError):

@@ -8,7 +8,6 @@ use crate::draft::{Kind, Step, StepIndex};
 #[derive(Debug, Deserialize)]
 pub(super) struct Sample {
     pub beam: String,
-    pub python: String,
     /// The time of the reference workload.
     pub reference_s: f64,
     pub process_bytes: f64,

@@ -21,8 +21,8 @@ const SOURCE: &str = "profiled";
 /// Assumed, as in the model's own CPU times: the speed in N1 vCPUs of the computer that ties the profiler's reference
 /// workload to the catalogue, a core of a 2025 AMD EPYC. CoreMark puts a whole core of the generation before at 2.8.
 const ANCHOR_SPEED: f64 = 3.0;
-/// Measured: the workload on that core, under conda-forge's optimised builds of Python 3.10, and of 3.11 to 3.14.
-const ANCHOR_TIMES: (Seconds, Seconds) = (Seconds(6.5e-3), Seconds(5.6e-3));
+/// Measured: the workload on that core, under conda-forge's optimised build of Python 3.14.
+const ANCHOR_TIME: Seconds = Seconds(5.6e-3);
 /// Assumed: nine times in ten, a pipeline's speed on another processor is within this factor of the workload's.
 const SPEED_DOUBT: f64 = 1.5;
 
@@ -75,8 +75,7 @@ impl Profile {
             draft.job.state("measured_speed", Value::Number(speed));
             return speed;
         }
-        let anchor = if sample.python == "3.10" { ANCHOR_TIMES.0 } else { ANCHOR_TIMES.1 };
-        let speed = (ANCHOR_SPEED * anchor.0 / sample.reference_s).clamp(0.01, 100.0);
+        let speed = (ANCHOR_SPEED * ANCHOR_TIME.0 / sample.reference_s).clamp(0.01, 100.0);
         let advice = "the profiling computer, in N1 vCPUs; calibrate it on one real job";
         draft.job.guess("measured_speed", Value::Number(speed), advice);
         let interval = [speed / SPEED_DOUBT, speed * SPEED_DOUBT].map(Value::Number);

@@ -39,7 +39,7 @@ fn profile(size: &str) -> Value {
     json!({
         "dfsim_profile": 1, "name": "test", "size": [{ "value": size }], "files": [],
         "sample": {
-            "beam": "2.79.0", "python": "3.12", "reference_s": 11.2e-3, "process_bytes": 150e6, "options": {},
+            "beam": "2.79.0", "reference_s": 11.2e-3, "process_bytes": 150e6, "options": {},
             "transforms": transforms, "collections": collections, "side_inputs": [],
             "stored": [{ "transform": "Read", "files": 1, "bytes": 50_000 }],
         },
