@@ -8,6 +8,7 @@ use criterion::{BenchmarkGroup, Criterion, SamplingMode};
 use dfsim_core::{Detail, Job, Outcome, simulate};
 use dfsim_report::run::over_time;
 use dfsim_scenario::{EXAMPLES, Scenario};
+use dfsim_study::fleet::fleet;
 use dfsim_study::sweep::sweep;
 
 use crate::clock::CpuTime;
@@ -28,7 +29,7 @@ pub(crate) fn run() {
         .measurement_time(Duration::from_secs(2))
         .configure_from_args();
     let groups: [(_, fn(&mut Group)); _] =
-        [("engine", engine), ("scenario", loading), ("sweep", sweeps), ("chart", charts)];
+        [("engine", engine), ("scenario", loading), ("sweep", sweeps), ("fleet", fleets), ("chart", charts)];
     for (name, benchmarks) in groups {
         benchmarks(criterion.benchmark_group(name).sampling_mode(SamplingMode::Flat));
     }
@@ -79,6 +80,30 @@ fn swept() -> Scenario {
 
 fn sweeps(group: &mut Group) {
     bench(group, "32-points", swept, |scenario| sweep(scenario, None, &()).unwrap());
+}
+
+/// Streams and nightly jobs in turn, each four of which share a table that throttles them.
+fn members(count: usize) -> Vec<(String, Scenario)> {
+    let member = |place: usize| {
+        let (name, set) = match place % 2 {
+            0 => ("fleet-stream", "job.scale=0.6".into()),
+            _ => ("fleet-nightly", format!("job.starts_at={} min", place * 97 % 1200)),
+        };
+        let text = EXAMPLES.iter().find(|example| example.name == name).unwrap().text;
+        (format!("{place}.toml"), scenario(&text.replace("profiles", &format!("table{}", place / 4)), &[set]))
+    };
+    (0..count).map(member).collect()
+}
+
+fn fleets(group: &mut Group) {
+    for count in [30, 300] {
+        let (fill, prepare) = (count as u32 * 14, || members(count));
+        bench(group, &format!("{count}-apart"), prepare, |all| {
+            all.chunks(1).map(|one| fleet(one, None, &()).unwrap()).count()
+        });
+        bench(group, &format!("{count}-together"), prepare, |all| fleet(all, None, &()).unwrap());
+        bench(group, &format!("{count}-under-a-quota"), prepare, |all| fleet(all, Some(fill), &()).unwrap());
+    }
 }
 
 fn charts(group: &mut Group) {

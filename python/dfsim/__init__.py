@@ -4,7 +4,7 @@
 >>> dfsim.plan(scenario, set={"target.deadline": "1 h"})["best"]["flags"]
 """
 
-from dfsim._commands import DfsimError, DfsimWarning, explain, plan, run, sweep
+from dfsim._commands import DfsimError, DfsimWarning, explain, fleet, forecast, plan, run, sweep
 from dfsim._profile import profile
 
-__all__ = ["DfsimError", "DfsimWarning", "explain", "plan", "profile", "run", "sweep"]
+__all__ = ["DfsimError", "DfsimWarning", "explain", "fleet", "forecast", "plan", "profile", "run", "sweep"]

@@ -86,14 +86,42 @@ def plan(
     return _ask("plan", scenario, set, flags, seed=seed)
 
 
+def fleet(
+    scenarios: Sequence[StrPath],
+    *,
+    max_vcpus: int | None = None,
+    set: Mapping[str, object] | None = None,
+    flags: Sequence[str] = (),
+    seed: int | None = None,
+    out: StrPath | None = None,
+) -> Json:
+    """Several jobs together, sharing the services of one name and a quota of `max_vcpus`."""
+    return _ask("fleet", scenarios, set, flags, max_vcpus=max_vcpus, seed=seed, out=out)
+
+
+def forecast(
+    scenario: StrPath,
+    growth: str,
+    *,
+    months: int | None = None,
+    set: Mapping[str, object] | None = None,
+    flags: Sequence[str] = (),
+    seed: int | None = None,
+    out: StrPath | None = None,
+) -> Json:
+    """The job month by month, as its input grows by `growth`, such as "8%/month"."""
+    return _ask("forecast", scenario, set, flags, growth=growth, months=months, seed=seed, out=out)
+
+
 def _ask(
-    command: str, scenario: StrPath, values: Mapping[str, object] | None, flags: Sequence[str], **options: object
+    command: str, scenarios: StrPath | Sequence[StrPath], values: Mapping[str, object] | None, flags: Sequence[str], **options: object
 ) -> Json:
     if isinstance(flags, str):
         raise TypeError("flags is a list, as in ['--num_workers=4']")
-    arguments = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    arguments = [f"--{name.replace("_", "-")}={value}" for name, value in options.items() if value is not None]
     arguments += [f"--set={path}={_toml(value)}" for path, value in (values or {}).items()]
-    answer: Json = json.loads(call(command, Path(scenario).absolute(), "--json", *arguments, "--", *flags))
+    files = [Path(file).absolute() for file in ([scenarios] if isinstance(scenarios, str | os.PathLike) else scenarios)]
+    answer: Json = json.loads(call(command, *files, "--json", *arguments, "--", *flags))
     return answer
 
 

@@ -160,3 +160,10 @@ def test_refusals_raise_and_warnings_warn(job):
         dfsim.run(job, set={"machine_type": "n1-standrd-4"})
     with pytest.warns(match="my_flag"):
         dfsim.run(job, flags=["--my_flag=1"])
+
+
+def test_fleet_and_forecast(job):
+    # 400 s of CPU on 4 vCPUs.
+    assert dfsim.fleet([job, job])["quota_to_ask"] == 8
+    assert dfsim.fleet([job, job], max_vcpus=4)["jobs"][1]["result"]["failure"]["cause"] == "quota_exceeded"
+    assert dfsim.forecast(job, "50%/month", months=4, set={"target.deadline": "5 min"})["first_miss"] == 3

@@ -40,6 +40,8 @@ fn reports_work_on_a_desk_and_on_a_phone() {
         (STREAMING, "run", 1200, "Keeps up", "Arriving: 6,000/s"),
         (BATCH, "sweep", 1200, "Cheapest", "n1-highmem-4: "),
         (STREAMING, "sweep", 375, "Cheapest", "Harness threads per VM: "),
+        (STREAMING, "fleet", 375, "The fleet", "Time since"),
+        (BATCH, "forecast --growth 5%/month", 1200, "At 5%", "Month"),
     ];
     for (scenario, command, width, verdict, tip) in cases {
         let found = probe(scenario, command, width);

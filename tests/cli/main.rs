@@ -2,6 +2,7 @@
 
 mod answers;
 mod browser;
+mod capacity;
 mod catalogue;
 #[cfg(unix)]
 mod docs;

@@ -25,6 +25,8 @@ mod check;
 mod compare;
 mod completions;
 mod explain;
+mod fleet;
+mod forecast;
 mod import;
 mod init;
 mod limit;
@@ -44,6 +46,8 @@ commands! {
     Limit => limit,
     Compare => compare,
     Check => check,
+    Fleet => fleet,
+    Forecast => forecast,
     Sensitivity => sensitivity,
     Import => import,
     Calibrate => calibrate,

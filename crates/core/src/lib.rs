@@ -19,8 +19,8 @@ mod streaming;
 mod units;
 mod worker;
 
-pub use billing::{Bill, ComputeUnit, Prices, Usage};
+pub use billing::{Bill, Commitment, CommitmentUse, ComputeUnit, Prices, Usage};
 pub use job::*;
 pub use run::*;
-pub use simulate::{simulate, simulate_together};
+pub use simulate::{Submission, simulate, simulate_together};
 pub use units::{Bytes, BytesPerSecond, Seconds};

@@ -48,10 +48,10 @@ pub(crate) fn fold(graph: &Graph, draft: &mut Draft) -> Result<(), String> {
             disconnected.len()
         ));
     }
-    if let Some(leaf) = graph.leaves().find(|leaf| leaf.accelerator) {
-        draft
-            .warnings
-            .push(format!("{:?} asks for an accelerator, whose speed and price are not modelled.", leaf.name));
+    if let Some(leaf) = graph.leaves().find(|leaf| !leaf.accelerator.is_empty()) {
+        let advice =
+            "Add that hint to its step, with its `gpu` time; until then its GPUs are neither simulated nor billed";
+        draft.warnings.push(format!("{:?} asks for the accelerator {:?}. {advice}.", leaf.name, leaf.accelerator));
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ pub(crate) struct Transform {
     pub sdk: Option<Sdk>,
     pub min_ram: u64,
     pub cpu_count: u32,
-    pub accelerator: bool,
+    pub accelerator: String,
     /// A scenario's name for the format of the files that it reads.
     pub format: Option<&'static str>,
     pub shards: Option<u32>,

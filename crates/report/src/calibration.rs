@@ -117,7 +117,7 @@ fn value_row(value: &Fitted, matches: bool) -> Vec<String> {
 fn residual_row(residual: &Residual, run: String) -> Vec<String> {
     let figure = |value: f64| match residual.measure {
         Measure::Duration | Measure::WallTime(..) => Seconds(value).to_string(),
-        Measure::VcpuHours | Measure::Workers => number(value),
+        Measure::VcpuHours | Measure::ComputeUnits | Measure::Workers => number(value),
         Measure::Cost => usd(value),
         Measure::PeakMemory => Bytes(value).to_string(),
         Measure::Throughput => rate(value),

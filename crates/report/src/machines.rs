@@ -16,7 +16,10 @@ pub struct Listing {
     /// Work per vCPU, relative to N1.
     pub speed: f64,
     pub speed_assumed: bool,
-    /// For vCPUs and memory, without the disk.
+    /// Those that are built in.
+    pub gpus: u32,
+    pub gpu_type: Option<&'static str>,
+    /// For vCPUs, memory and GPUs, without the disk.
     pub usd_per_hour: f64,
     /// The price of the work that one N1 vCPU does in an hour.
     pub usd_per_n1_vcpu_hour: f64,
@@ -36,6 +39,8 @@ impl Listing {
             memory_bytes: machine.memory,
             speed: machine.speed,
             speed_assumed: found.speed_provenance == Provenance::Assumed,
+            gpus: found.built_in_gpus.map_or(0, |(_, count)| count),
+            gpu_type: found.built_in_gpus.map(|(kind, _)| kind),
             usd_per_hour: found.hourly_price(streaming),
             usd_per_n1_vcpu_hour: found.hourly_price(streaming) / (sustained * machine.speed),
             arm: found.arm,
@@ -47,7 +52,9 @@ impl Listing {
 
 pub fn table(listings: &[Listing], streaming: bool) -> String {
     let row = |listing: &Listing| {
+        let gpus = format!("{} × {}", listing.gpus, listing.gpu_type.unwrap_or_default());
         let notes = [
+            (listing.gpus > 0, gpus.as_str()),
             (listing.arm, "Arm"),
             (listing.shared_core, "shared core"),
             (listing.hyperdisk_only, "Hyperdisk only"),
@@ -66,7 +73,7 @@ pub fn table(listings: &[Listing], streaming: bool) -> String {
     let head = ["Machine type", "vCPUs", "GiB", "Speed", "USD/h", "USD/work", "Notes"];
     format!(
         "{}\n\nSpeed is work per vCPU, with N1 as 1. USD/work buys what one N1 vCPU does in an hour.\n\
-         Dataflow's {} prices for vCPUs and memory: {}.\n",
+         Dataflow's {} prices for vCPUs, memory and GPUs: {}.\n",
         Table::new(head, listings.iter().map(row)).terminal(),
         if streaming { "streaming" } else { "batch" },
         dfsim_scenario::price_list(),

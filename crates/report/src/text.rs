@@ -48,6 +48,12 @@ pub fn shell<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
+/// With a small first letter, to stand inside a sentence.
+pub fn lowered(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+}
+
 /// As one would type it after `--set`: text goes bare.
 pub fn plain_value(value: &dfsim_scenario::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)

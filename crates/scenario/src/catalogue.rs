@@ -20,7 +20,8 @@ pub enum OptionEffect {
 }
 
 /// Options here that are entries of `dataflow_service_options` in a real launch.
-pub(crate) const SERVICE_OPTIONS: [PipelineOption; 3] = [MinNumWorkers, UtilizationHint, MaxRuntimeSeconds];
+pub(crate) const SERVICE_OPTIONS: [PipelineOption; 4] =
+    [MinNumWorkers, UtilizationHint, MaxRuntimeSeconds, WorkerAccelerator];
 
 /// They choose only where the job runs, and so its prices.
 const PLACES: [&str; 4] = ["region", "worker_region", "worker_zone", "zone"];

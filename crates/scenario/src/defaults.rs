@@ -46,6 +46,10 @@ fn of_job(keys: &[&str], job: &Job) -> Option<f64> {
         (["prices", "vcpu_hour"], _) => job.prices.vcpu_hour,
         (["prices", "memory_gb_hour"], _) => job.prices.memory_gb_hour,
         (["prices", "disk_gb_hour"], _) => job.prices.disk_gb_hour,
+        (["prices", "shuffle_gb"], _) => job.prices.shuffle_gb,
+        (["prices", "streaming_engine_gb"], _) => job.prices.streaming_engine_gb,
+        (["prices", "streaming_engine_unit"], _) => job.prices.streaming_engine_unit,
+        (["prices", "gpu_hour"], _) if job.gpus().is_some() => job.prices.gpu_hour,
         (["prices", "compute_unit"], _) => job.prices.compute_unit.as_ref()?.price,
         _ => return None,
     })
@@ -78,6 +82,7 @@ fn of_step(keys: &[&str], step: &Step) -> Option<f64> {
         (["cpu", "cv"], _) => step.cpu.cv?,
         (["wait", "mean"], _) => step.wait.mean.0,
         (["wait", "cv"], _) => step.wait.cv?,
+        (["gpu", "mean"], _) => step.gpu?.per_element.mean.0,
         (["merge_cpu", "mean"], Kind::Combine { merge_cpu, .. }) => merge_cpu.mean.0,
         (["merge_cpu", "cv"], Kind::Combine { merge_cpu, .. }) => merge_cpu.cv?,
         (["keys", "count"], Kind::Combine { keys, .. }) => keys.count,

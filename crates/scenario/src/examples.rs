@@ -51,5 +51,10 @@ pub const EXAMPLES: &[Example] = examples![
     "outage",
     "deduplication",
     "few-keys",
-    "streaming-engine"
+    "streaming-engine",
+    "gpu",
+    "bill",
+    "fleet-stream",
+    "fleet-nightly",
+    "forecast"
 ];

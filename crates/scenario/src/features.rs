@@ -27,6 +27,7 @@ pub(crate) const MANY_PROCESSES: &[&str] = &["use_multiple_sdk_containers"];
 
 pub(crate) const AT_LEAST_ONCE: &str = "streaming_mode_at_least_once";
 pub(crate) const EXACTLY_ONCE: &str = "streaming_mode_exactly_once";
+pub(crate) const ENGINE_UNITS: &str = "enable_streaming_engine_resource_based_billing";
 
 const OPPOSITES: [[&[&str]; 2]; 4] = [
     [RUNNER_V2_ON, RUNNER_V2_OFF],
@@ -49,7 +50,7 @@ const MODELLED: &[&str] = &[
     "state_cache_size",
     "streaming_boot_disk_size_gb",
     "set_recommended_max_xmx",
-    "worker_accelerator",
+    ENGINE_UNITS,
 ];
 
 const NO_EFFECT: &[&str] = &[
@@ -74,7 +75,8 @@ const NO_EFFECT: &[&str] = &[
 /// Each with what the answer does in its place.
 const NOT_MODELLED: &[(&str, &str)] = &[
     ("map_task_backup_mode", "no straggler gets a backup task"),
-    ("enable_streaming_engine_resource_based_billing", "Streaming Engine is billed by the data processed"),
+    ("max_num_accelerators", "only `max_num_workers` limits a pool with GPUs"),
+    ("auto_vm_selection_machine_families", "hints choose N4, unless a `machine_type` names another family"),
     ("gcsfuse_buckets", "a step reads through FUSE only if it has `loads = { size = ..., via = \"fuse\" }`"),
     ("data_buffer_time_limit_ms", "output buffers are those of `model.bundle_buffer`"),
     ("data_buffer_size_limit", "output buffers are those of `model.bundle_buffer`"),

@@ -7,7 +7,7 @@
 //! Each module imports only those before it:
 //!
 //! 1. Values: `set`, `error`, `notes`, `limits`, `units`, `words`, `node`.
-//! 2. Files and built-in data: `text`, `traffic`, `source`, `examples`, `prices`, `machines`, `presets`.
+//! 2. Files and built-in data: `text`, `traffic`, `skus`, `source`, `examples`, `prices`, `gpus`, `machines`, `presets`.
 //! 3. The keys: `shape`, `pipeline_option`, `catalogue`, `format`, `schema`, `check`.
 //! 4. Reading and changing them: `field`, `cost`, `target`, `features`, `path`, `document`, `changes`.
 //! 5. The job: `options`, `build`, `defaults`.
@@ -37,6 +37,7 @@ mod features;
 mod field;
 mod flags;
 mod format;
+mod gpus;
 mod limits;
 mod machines;
 mod node;
@@ -52,6 +53,7 @@ mod scenario;
 mod schema;
 mod set;
 mod shape;
+mod skus;
 mod source;
 mod target;
 mod text;

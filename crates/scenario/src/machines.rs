@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::error::{Checked, Error, Problem};
+use crate::gpus::GPUS;
 use crate::prices;
 
 /// Custom memory comes in steps of this many MiB.
@@ -24,13 +25,18 @@ pub struct MachineType {
     /// Whether it takes Persistent Disks (`pd-standard`, `pd-balanced`, `pd-ssd`).
     pub persistent_disk: bool,
     pub hyperdisk: bool,
+    /// Whether `pd-standard` is among them.
+    pub standard_disk: bool,
+    /// The type and count of the GPUs that are part of it.
+    pub built_in_gpus: Option<(&'static str, u32)>,
 }
 
 impl MachineType {
-    /// USD an hour for its vCPUs and memory, at Dataflow's list prices.
+    /// USD an hour for its vCPUs, memory and built-in GPUs, at Dataflow's list prices.
     pub fn hourly_price(&self, streaming: bool) -> f64 {
         let rates = prices::worker_rates(streaming, false);
-        f64::from(self.machine.vcpus) * rates.vcpu_hour + self.machine.memory / Bytes::GIB * rates.memory_gb_hour
+        let gpus = self.built_in_gpus.map_or(0.0, |(kind, count)| GPUS[kind].hour * f64::from(count));
+        gpus + f64::from(self.machine.vcpus) * rates.vcpu_hour + self.machine.memory / Bytes::GIB * rates.memory_gb_hour
     }
 
     pub fn is_shared_core(&self) -> bool {
@@ -84,8 +90,17 @@ pub(crate) fn find(name: &str) -> Checked<MachineType> {
     match BY_NAME.get(name) {
         Some(&found) => Ok(found.clone()),
         None if name.contains("custom") => custom(name),
-        None => Err(unknown_machine(name)),
+        None => name
+            .strip_suffix("-lssd")
+            .and_then(|base| with_local_ssds(BY_NAME.get(base)?))
+            .ok_or_else(|| unknown_machine(name)),
     }
+}
+
+fn with_local_ssds(base: &MachineType) -> Option<MachineType> {
+    let least = CATALOGUE.family[base.family].lssd.get(base.machine.name.split('-').nth(1)?)?;
+    let machine = Machine { name: format!("{}-lssd", base.machine.name), ..base.machine.clone() };
+    (machine.vcpus >= *least).then(|| MachineType { machine, ..base.clone() })
 }
 
 /// A type of the family, or the type itself, for what only depends on the family.
@@ -103,11 +118,8 @@ fn unknown_machine(name: &str) -> Problem {
     let problem = Problem::unknown("machine type", name, names());
     let series = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let sizes: Vec<_> = names().filter_map(|known| known.strip_prefix(series)).collect();
-    let family = name.split('-').next().unwrap_or_default();
     if series.ends_with('-') && !sizes.is_empty() {
         problem.help(format!("{series}N comes in these sizes: {}", sizes.join(", ")))
-    } else if ["a2", "a3", "a4", "g2", "g4"].contains(&family) {
-        problem.help("that family carries GPUs, which dfsim does not model")
     } else {
         let near = problem.help.clone().map_or(String::new(), |help| help + " ");
         problem.help(near + "`dfsim machines` lists the types that it knows")
@@ -164,6 +176,8 @@ struct Family {
     series: IndexMap<String, (f64, Vec<u32>)>,
     memory: HashMap<String, f64>,
     shared: Vec<(String, u32, f64, f64, f64)>,
+    with_gpus: Vec<(String, u32, f64, String, u32)>,
+    lssd: HashMap<String, u32>,
     custom: Option<CustomRules>,
 }
 
@@ -174,6 +188,8 @@ enum Disks {
     Persistent,
     Hyperdisk,
     Both,
+    /// Persistent Disks other than `pd-standard`.
+    NoStandard,
 }
 
 #[derive(Deserialize)]
@@ -196,6 +212,10 @@ static PREDEFINED: LazyLock<Vec<MachineType>> = LazyLock::new(|| {
                 let gib = family.memory.get(&shape).copied().unwrap_or(gib_per_vcpu * f64::from(vcpus));
                 family.machine(name, format!("{name}-{shape}"), vcpus, gib)
             }));
+        }
+        for (shape, vcpus, gib, kind, count) in &family.with_gpus {
+            let found = family.machine(name, format!("{name}-{shape}"), *vcpus, *gib);
+            all.push(MachineType { built_in_gpus: Some((kind, *count)), ..found });
         }
         for (shared, vcpus, sustained, gib, gbits) in family.shared.iter().cloned() {
             let mut found = family.machine(name, shared, vcpus, gib);
@@ -223,7 +243,9 @@ impl Family {
             arm: self.arm,
             speed_provenance: if self.speed_assumed { Provenance::Assumed } else { Provenance::Measured },
             persistent_disk: self.disks != Disks::Hyperdisk,
-            hyperdisk: self.disks != Disks::Persistent,
+            hyperdisk: matches!(self.disks, Disks::Hyperdisk | Disks::Both),
+            standard_disk: matches!(self.disks, Disks::Persistent | Disks::Both),
+            built_in_gpus: None,
         }
     }
 }

@@ -87,6 +87,8 @@ options! {
     UtilizationHint = "worker_utilization_hint": number(0.1, 0.9), 0.8;
     /// Service option: a batch job's time limit.
     MaxRuntimeSeconds = "max_workflow_runtime_walltime_seconds": count(1.0, MAX_TIME.0), 864_000;
+    /// Service option: each worker's GPUs, as in type:nvidia-l4;count:1;install-nvidia-driver.
+    WorkerAccelerator = "worker_accelerator": Shape::Text;
     /// Each process's state and side-input cache.
     MaxCacheMemoryUsageMb = "max_cache_memory_usage_mb": count(0.0, 1e9);
     /// Java: that cache, as a share of the heap.

@@ -16,8 +16,10 @@ pub(crate) struct PriceList {
     pub(crate) shuffle_gb: f64,
     pub(crate) shuffle_tiers: Vec<(f64, f64)>,
     pub(crate) streaming_engine_gb: f64,
+    pub(crate) streaming_engine_unit: f64,
     pub(crate) commitment: IndexMap<String, f64>,
     pub(crate) compute_unit: UnitRates,
+    pub(crate) regions: IndexMap<String, f64>,
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -34,6 +34,7 @@ pub struct Observed {
     pub duration: Option<Seconds>,
     pub vcpu_hours: Option<f64>,
     pub cost: Option<f64>,
+    pub compute_units_per_hour: Option<f64>,
     pub peak_memory: Option<Bytes>,
     /// Elements a second.
     pub throughput: Option<f64>,
@@ -47,6 +48,13 @@ pub struct Observed {
 impl Scenario {
     pub fn target(&self) -> Target {
         Target::read(self.document.root())
+    }
+
+    /// When it is submitted in a fleet, in order. Empty if it does not say.
+    pub fn starts_at(&self) -> Vec<Seconds> {
+        let mut starts: Vec<Seconds> = self.document.root().child("job").list("starts_at").map(Field::read).collect();
+        starts.sort_by(|a, b| a.0.total_cmp(&b.0));
+        starts
     }
 
     /// Empty with no `[sweep]`. It has at most [`MAX_SWEEP_POINTS`] combinations.
@@ -161,6 +169,7 @@ impl Scenario {
             duration: run.stated("duration"),
             vcpu_hours: run.stated("vcpu_hours"),
             cost: run.stated("cost"),
+            compute_units_per_hour: run.stated("compute_units_per_hour"),
             peak_memory: run.stated("peak_memory"),
             throughput: run.stated("throughput"),
             cpu_utilization: run.stated("cpu_utilization"),

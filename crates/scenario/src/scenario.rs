@@ -128,6 +128,11 @@ impl Scenario {
         Ok(run)
     }
 
+    /// Where its prices come from, as in `the list prices of us-central1, June 2026`.
+    pub fn price_basis(&self) -> Result<String, Error> {
+        Ok(self.build(&mut Notes::default())?.price_basis)
+    }
+
     /// Its `name`, or else its file's stem.
     pub fn name(&self) -> &str {
         let stem = || std::path::Path::new(&self.document.source.name).file_stem()?.to_str();

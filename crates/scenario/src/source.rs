@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::{Checked, Error, Origin, Problem};
+use crate::skus::Catalog;
 use crate::traffic::{self, Profile};
 
 /// A traffic file, and the column of it that was asked for.
@@ -17,19 +18,33 @@ pub(crate) struct Source {
     dir: PathBuf,
     /// Kept so that a study reads each once.
     traffic: Mutex<HashMap<Series, Checked<Profile>>>,
+    /// Likewise, by file and region.
+    catalogs: Mutex<HashMap<[String; 2], Checked<Arc<Catalog>>>>,
 }
 
 impl Source {
     pub(crate) const MAX_BYTES: u64 = 16_000_000;
 
     pub(crate) fn new(text: &str, name: &str, dir: PathBuf) -> Self {
-        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').into(), dir, traffic: Mutex::default() }
+        Self {
+            name: name.into(),
+            text: text.trim_start_matches('\u{feff}').into(),
+            dir,
+            traffic: Mutex::default(),
+            catalogs: Mutex::default(),
+        }
     }
 
     pub(crate) fn traffic(&self, file: &str, column: Option<&str>) -> Checked<Profile> {
         let mut cache = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
         let entry = cache.entry((file.into(), column.map(str::to_owned)));
         entry.or_insert_with(|| traffic::load(&self.dir.join(file), column)).clone()
+    }
+
+    pub(crate) fn catalog(&self, file: &str, region: &str) -> Checked<Arc<Catalog>> {
+        let mut cache = self.catalogs.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = cache.entry([file.into(), region.into()]);
+        entry.or_insert_with(|| Catalog::load(&self.dir.join(file), region).map(Arc::new)).clone()
     }
 
     pub(crate) fn error(&self, problem: Problem) -> Error {

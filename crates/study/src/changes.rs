@@ -46,6 +46,22 @@ pub(crate) fn single_process(scenario: &Scenario, on: bool) -> Set {
     listed(scenario, Experiments, SINGLE_PROCESS, on.then_some(SINGLE_PROCESS))
 }
 
+/// The workers' GPUs, as `worker_accelerator` asks for them.
+pub(crate) fn accelerator(kind: &str, mps: bool) -> String {
+    format!("type:{kind};count:1;install-nvidia-driver{}", if mps { ";use_nvidia_mps" } else { "" })
+}
+
+/// Takes out every way of asking for GPUs. A machine that has its own must change too.
+pub(crate) fn without_gpus(scenario: &Scenario, job: &Job) -> Set {
+    let hinted = job.steps.iter().map(|step| step_path(step, "resource_hints.accelerator"));
+    let mut changes: Set = hinted.filter(|path| scenario.get(path).is_some()).flat_map(without).collect();
+    match listed(scenario, ResourceHints, "accelerator", None) {
+        hint if !hint.is_empty() => changes.extend(hint),
+        _ => changes.extend(job.options.gpus.iter().flat_map(|_| without(WorkerAccelerator))),
+    }
+    changes
+}
+
 /// Batch: whether the workers shuffle on their own disks.
 pub(crate) fn worker_shuffle(scenario: &Scenario, on: bool) -> Set {
     listed(scenario, Experiments, "shuffle_mode", on.then_some("shuffle_mode=appliance"))
@@ -60,7 +76,11 @@ pub(crate) fn machine(scenario: &Scenario, machine: &dfsim_scenario::MachineType
     let mut changes = set(MachineType, machine.machine.name.as_str());
     let disk = scenario.get(WorkerDiskType.name());
     let is_hyperdisk = disk.as_ref().and_then(Value::as_str).map(|disk| disk.to_lowercase().contains("hyperdisk"));
-    if is_hyperdisk.is_some_and(|is| if is { !machine.hyperdisk } else { !machine.persistent_disk }) {
+    let is_standard =
+        disk.as_ref().and_then(Value::as_str).is_some_and(|disk| disk.to_lowercase().ends_with("pd-standard"));
+    if is_standard && !machine.standard_disk
+        || is_hyperdisk.is_some_and(|is| if is { !machine.hyperdisk } else { !machine.persistent_disk })
+    {
         changes.extend(disk_type(if machine.persistent_disk { "pd-ssd" } else { "hyperdisk-balanced" }));
     }
     changes

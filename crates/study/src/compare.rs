@@ -98,15 +98,17 @@ pub fn compare(scenarios: &[(String, Scenario)], detail: Detail, progress: &dyn 
     Ok(Comparison { fastest: lead(&cases, 0), cheapest: lead(&cases, 1), cases })
 }
 
+/// The scenarios' own names, or their labels if two have the same.
+pub(crate) fn distinct_names(scenarios: &[(String, Scenario)]) -> Vec<String> {
+    let distinct =
+        scenarios.iter().map(|(_, scenario)| scenario.name()).collect::<HashSet<_>>().len() == scenarios.len();
+    scenarios.iter().map(|(label, scenario)| if distinct { scenario.name() } else { label }.to_owned()).collect()
+}
+
 fn named_cases(scenarios: &[(String, Scenario)]) -> Result<Vec<(String, Set, Scenario)>, Error> {
     let [(_, scenario)] = scenarios else {
-        let distinct =
-            scenarios.iter().map(|(_, scenario)| scenario.name()).collect::<HashSet<_>>().len() == scenarios.len();
-        let name = |label: &str, scenario: &Scenario| if distinct { scenario.name() } else { label }.to_owned();
-        return Ok(scenarios
-            .iter()
-            .map(|(label, scenario)| (name(label, scenario), Set::new(), scenario.clone()))
-            .collect());
+        let named = distinct_names(scenarios).into_iter().zip(scenarios);
+        return Ok(named.map(|(name, (_, scenario))| (name, Set::new(), scenario.clone())).collect());
     };
     let variants = scenario.variants()?;
     if variants.is_empty() {

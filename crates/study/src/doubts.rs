@@ -1,6 +1,6 @@
 //! The values of a scenario that may be wrong, and the range in which each lies nine times in ten.
 
-use dfsim_core::{Detail, Interval, Job, Quantity, Run};
+use dfsim_core::{Detail, Interval, Job, Model, Quantity, Run};
 use dfsim_scenario::{Error, Number, Observed, Scenario, Set, Uncertain, Unit, unset};
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use crate::changes::set;
 
 pub const COST_FACTOR: &str = "model.cost_factor";
 pub const FAMILY_FACTOR: &str = "model.family_factor";
+pub const PRICE_FACTOR: &str = "model.price_factor";
 pub const FLEXRS_WAIT: &str = "model.flexrs_wait";
 /// Nothing that a user can measure narrows these.
 pub(crate) const CHANCE: [&str; 3] = ["model.day_factor", "model.error_factor", FLEXRS_WAIT];
@@ -130,11 +131,12 @@ impl Doubts {
                 Interval::Between(low, high) => Some(Input::between(path, Doubt::Assumed, number, low, high)),
             }
         });
+        let fastest = job.machines().map(|machine| machine.speed / job.options.machine.speed).fold(1.0, f64::max);
         let open = ranges.filter(|input| scenario.get(&input.path).is_none()).filter_map(|input| match &*input.path {
             COST_FACTOR if self.costs_are_known => None,
             FAMILY_FACTOR if self.known_speeds.contains(&job.options.machine.speed) => None,
             // The gain that CoreMark promises may not come at all.
-            FAMILY_FACTOR => Some(Input { high: input.high.max(family_gain(scenario, &job)), ..input }),
+            FAMILY_FACTOR => Some(Input { high: input.high.max(family_gain(scenario, &job) * fastest), ..input }),
             _ => Some(input),
         });
         Ok(open.collect())
@@ -145,6 +147,16 @@ impl Doubts {
 pub(crate) fn family_gain(scenario: &Scenario, job: &Job) -> f64 {
     let computer = scenario.number("job.measured_speed").ok().and_then(|number| number.value).unwrap_or(1.0);
     job.options.machine.speed / (job.measured_speed / computer)
+}
+
+/// The job with the day and the model's own error both at the top of their ranges.
+pub(crate) fn on_a_slow_day(mut job: Job) -> Job {
+    for constant in Model::CONSTANTS.iter().filter(|it| ["day_factor", "error_factor"].contains(&it.name)) {
+        if let (Quantity::Number(value), Interval::Factor(factor)) = ((constant.get)(&job.model), constant.doubt) {
+            (constant.set)(&mut job.model, Quantity::Number(value * factor));
+        }
+    }
+    job
 }
 
 /// An exact run is too slow to be drawn unless that is asked for, and the ideal model has no doubt of its own.
@@ -171,7 +183,7 @@ fn as_launched(scenario: &Scenario) -> Option<Scenario> {
 fn settles(scenario: &Scenario, real: &Observed, path: &str) -> Option<Job> {
     let scenario = scenario.with(&real.set).ok()?;
     let mut figures = Measure::observed(real, &Default::default());
-    figures.retain(|(measure, _)| !matches!(measure, Measure::PeakMemory | Measure::Workers));
+    figures.retain(|(measure, _)| !matches!(measure, Measure::PeakMemory | Measure::Workers | Measure::ComputeUnits));
     let matches = |scenario: &Scenario| {
         let is_near = |run: &Run, (measure, value): &(Measure, f64)| (measure.of(run) / value - 1.0).abs() <= MATCH;
         let run = scenario.simulate(Detail::NONE);

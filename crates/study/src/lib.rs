@@ -8,6 +8,8 @@ mod confidence;
 pub mod doubts;
 mod draws;
 pub mod explain;
+pub mod fleet;
+pub mod forecast;
 mod lab;
 pub mod limit;
 pub mod limits;

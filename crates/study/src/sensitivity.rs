@@ -112,7 +112,7 @@ fn stated_costs(job: &Job, run: &Run, calibrated: bool) -> Vec<String> {
         .take(if calibrated { 0 } else { STEPS })
         .filter_map(|busy| job.steps.iter().find(|step| step.name == busy.name))
     {
-        paths.extend(["cpu", "wait", "batch_cpu"].map(|key| step_path(step, key)));
+        paths.extend(["cpu", "wait", "batch_cpu", "gpu", "batch_gpu"].map(|key| step_path(step, key)));
         paths.extend(step.call.map(|call| service_path(&job.services[call.service], "latency")));
     }
     for name in run.memory.parts.iter().filter_map(|part| part.step.as_ref()).take(STEPS) {

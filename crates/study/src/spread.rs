@@ -5,11 +5,11 @@ use dfsim_scenario::{Error, Scenario, Set, Target};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::Progress;
 use crate::doubts::{Doubt, Doubts};
 use crate::draws::Draws;
 use crate::lab::{Lab, merged};
 use crate::target::{cost, meets, wait};
+use crate::{Odds, Progress};
 
 pub const MAX_REPLICAS: usize = 100_000;
 
@@ -85,6 +85,10 @@ pub(crate) fn replicate(lab: &Lab, draws: &Draws, set: &Set) -> Result<Vec<(usiz
 }
 
 impl Spread {
+    pub(crate) fn odds(&self) -> Odds {
+        Odds { met: (self.target_rate * self.replicas as f64).round() as usize, draws: self.replicas }
+    }
+
     pub(crate) fn of(draws: &Draws, drawn: &[(usize, Replica)]) -> Self {
         let all = || drawn.iter().map(|(_, replica)| replica);
         let rate =

@@ -18,6 +18,8 @@ pub enum Goal {
     MaxCost,
     MaxVcpus,
     MemoryHeadroom,
+    /// `memory_headroom`, on the GPUs.
+    GpuMemory,
     Confidence,
 }
 
@@ -57,6 +59,11 @@ pub enum Figure {
         is: u32,
         limit: u32,
     },
+    /// Those of all the jobs of a fleet.
+    FleetVcpus {
+        is: u32,
+        limit: u32,
+    },
     Memory {
         needed: Bytes,
         limit: Bytes,
@@ -71,6 +78,12 @@ pub enum Figure {
 }
 
 impl Verdict {
+    /// For too few draws that meet the target.
+    pub(crate) fn of_odds(target: &Target, odds: Odds) -> Self {
+        let figure = Figure::Draws { odds: Some(odds), confidence: target.confidence, deciding_miss: None };
+        Self { goal: Goal::Confidence, met: false, figure }
+    }
+
     pub(crate) fn of_draws(target: &Target, tested: &Tested) -> Self {
         let deciding = tested.deciding().and_then(|(_, run)| misses(target, run).into_iter().next());
         let figure =
@@ -119,6 +132,11 @@ pub fn verdicts(target: &Target, run: &Run) -> Vec<Verdict> {
     );
     let figure = Figure::Memory { needed: memory.needed, limit: memory.limit, headroom: target.memory_headroom };
     all.push(verdict(Goal::MemoryHeadroom, memory.fill() <= 1.0 - target.memory_headroom, figure));
+    all.extend(run.gpu.map(|gpu| {
+        let figure =
+            Figure::Memory { needed: gpu.memory_needed, limit: gpu.memory_limit, headroom: target.memory_headroom };
+        verdict(Goal::GpuMemory, gpu.fill() <= 1.0 - target.memory_headroom, figure)
+    }));
     all
 }
 
@@ -147,6 +165,11 @@ fn recovery_share(target: &Target, run: &Run) -> f64 {
     recovery.zip(target.max_recovery).map_or(0.0, |(time, limit)| time / limit)
 }
 
+/// Zero for a job with no GPUs.
+pub fn gpu_fill(run: &Run) -> f64 {
+    run.gpu.map_or(0.0, |gpu| gpu.fill())
+}
+
 /// USD a run; in streaming, an hour.
 pub fn cost(run: &Run) -> f64 {
     run.streaming.as_ref().map_or(run.cost_usd.total, |stream| stream.cost_per_hour_usd)
@@ -161,12 +184,14 @@ pub fn wait(run: &Run) -> Seconds {
 /// that does not work is further than any that does.
 pub(crate) fn shortfall(target: &Target, run: &Run) -> f64 {
     let over = |figure: f64, limit: Option<f64>| limit.map_or(0.0, |limit| (figure / limit).max(1.0).ln());
-    let memory = over(run.memory.fill(), Some(1.0 - target.memory_headroom));
+    let memory = [run.memory.fill(), gpu_fill(run)].map(|fill| over(fill, Some(1.0 - target.memory_headroom)));
+    let memory = memory[0] + memory[1];
     let behind = run.streaming.as_ref().and_then(|stream| stream.worst_in_own_traffic.as_ref());
     if !run.outcome.works() && too_far_behind(run).is_none() {
         let done = run.stages.iter().map(|stage| stage.progress).sum::<f64>() / run.stages.len() as f64;
         let backlog = run.streaming.as_ref().map_or(0.0, |stream| (stream.backlog_peak / run.duration).ln_1p());
-        return 20.0 + if run.oom_kills > 0 { 15.0 + memory } else { backlog - done.max(1e-6).ln() };
+        return 20.0
+            + if run.oom_kills > 0 || gpu_fill(run) > 1.0 { 15.0 + memory } else { backlog - done.max(1e-6).ln() };
     }
     let time = if run.streaming.is_some() { target.max_latency } else { target.deadline };
     memory

@@ -68,7 +68,7 @@ impl<'a> Batch<'a> {
             next_report: every(job.model.progress_period, job.model.dynamic_work_rebalancing),
             next_scaling: every(job.model.autoscaling_period, job.options.autoscaling.is_some()),
             nothing_to_split_at: None,
-            failure: None,
+            failure: cluster.pools.refusal(),
             threads_seen: 0.0,
         }
     }
@@ -118,8 +118,7 @@ impl<'a> Batch<'a> {
     }
 
     fn autoscale(&mut self, cluster: &mut Cluster, services: &Services, now: Instant) {
-        let (throttled, holds_shuffle) =
-            (services.throttling(cluster.id).is_some(), self.shuffle_on_disks() > Bytes::ZERO);
+        let (throttled, holds_shuffle) = (services.throttling().is_some(), self.shuffle_on_disks() > Bytes::ZERO);
         for id in cluster.pools.ids() {
             cluster.pools[id].keep_the_busy(now);
             let pool = &cluster.pools[id];
@@ -151,6 +150,7 @@ impl<'a> Batch<'a> {
         if let Some((stage, cause)) = self.stages.fatal {
             let how = match cause {
                 Cause::OutOfMemory => "its worker ran out of memory",
+                Cause::OutOfGpuMemory => "its GPU ran out of memory",
                 Cause::GcThrashing => "its JVM thrashed in garbage collection",
                 Cause::ServiceUnavailable => "a call ran out of retries",
                 _ => "an element threw",
@@ -319,6 +319,7 @@ impl Workload for Batch<'_> {
             throughput: Rate(processed / (now + self.job.model.shutdown_time).0.max(f64::MIN_POSITIVE)),
             retries: self.stages.retries,
             metered,
+            cover: Default::default(),
             stages: self.stages.counts,
             streaming: None,
         }

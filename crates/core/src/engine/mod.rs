@@ -7,21 +7,21 @@ mod summary;
 mod throttling;
 mod workload;
 
-pub(crate) use simulation::{Running, run};
+pub(crate) use simulation::{Running, Simulated, run};
 pub(crate) use summary::Finished;
 pub(crate) use workload::{Cluster, Ending, StageCount, Workload};
 
 use faults::Faults;
 use scaling::{ThreadScaler, VerticalScaler};
 
-use crate::ids::{Id, JobId, PoolId, WorkerId};
+use crate::ids::{Id, PoolId, WorkerId};
 use crate::pipeline::Pipeline;
 use crate::pool::{Change, Loss, Pool, Pools};
 use crate::record::{Log, Reading, Timeline};
 use crate::services::Services;
 use crate::units::Instant;
 use crate::worker::{Shape, Spec};
-use crate::{Bytes, Cause, Detail, EventKind, Job, Seconds};
+use crate::{Bytes, Cause, Detail, EventKind, Job, ResourceHints, Seconds};
 
 /// How often idle instances are evicted, as in Beam's Python harness, and the slower checks are made.
 const SWEEP_PERIOD: Seconds = Seconds::MINUTE;
@@ -45,22 +45,24 @@ pub(crate) struct Engine<'a, W> {
 
 impl<'a, W: Workload> Engine<'a, W> {
     pub(crate) fn new(
-        (id, job, pipeline): (JobId, &'a Job, &'a Pipeline),
+        (job, pipeline): (&'a Job, &'a Pipeline),
+        quota: Option<u32>,
         detail: Detail,
         unlimited_memory: bool,
         workload: impl FnOnce(&mut Cluster<'a>) -> W,
     ) -> Self {
         let stages = &pipeline.stages[..];
-        let pool = |(pool, &hints)| {
-            let shape = Shape::new(job, job.options.machine.memory, hints);
-            Pool::new(Spec { job, stages, pool, shape, unlimited_memory }, hints, detail.trace)
+        let pool = |(pool, hints): (_, &ResourceHints)| {
+            let shape = Shape::new(job, hints.machine(job), hints.gpus(job));
+            Pool::new(Spec { job, stages, pool, shape, unlimited_memory }, hints.min_ram, detail.trace)
         };
-        let pools = Pools::new(job, PoolId::zip(&pipeline.pools).map(pool).collect());
+        let pools = Pools::new(job, PoolId::zip(&pipeline.pools).map(pool).collect(), quota.unwrap_or(u32::MAX));
         let sweeps = stages.iter().any(|stage| !stage.residents.is_empty())
             || !job.services.is_empty()
             || job.options.vertical_scaling.is_some()
-            || pools.len() > 1;
-        let mut cluster = Cluster { id, job, stages, pools, log: Log::default() };
+            || pools.len() > 1
+            || quota.is_some();
+        let mut cluster = Cluster { job, stages, pools, log: Log::default() };
         Self {
             workload: workload(&mut cluster),
             cluster,
@@ -135,13 +137,22 @@ impl<'a, W: Workload> Engine<'a, W> {
         }
         if self.next_sweep <= now {
             self.next_sweep += SWEEP_PERIOD;
+            let before = cluster.pools.vms();
             cluster.pools.replenish(now);
+            changed |= cluster.pools.quota < u32::MAX && cluster.pools.vms() != before;
         }
         if changed { self.disturb() } else { self.ask_for_balance() }
     }
 
     fn kill(&mut self, id: PoolId, worker: WorkerId, cause: Cause) {
         let (pool, log, now) = (&mut self.cluster.pools[id], &mut self.cluster.log, self.now);
+        if cause == Cause::OutOfGpuMemory {
+            log.add(now, EventKind::OomKill, || {
+                "a worker's GPU ran out of memory, and its processes were restarted".into()
+            });
+            pool.last_kill = Some((now, cause));
+            return pool.restart(worker, Loss::Failed(cause), now, &mut self.workload);
+        }
         let wanted = pool.worker(worker).map_or(Bytes::ZERO, |worker| worker.memory().total());
         let (serial, memory) = (pool.vms().get(worker).map_or(0, |vm| vm.serial), pool.spec().shape.machine.memory);
         log.add(now, EventKind::OomKill, || match cause {
@@ -176,6 +187,7 @@ impl<'a, W: Workload> Engine<'a, W> {
         for pool in self.cluster.pools.iter_mut() {
             reading.activity.add(pool.activity(at), Seconds(1.0));
             reading.threads += pool.threads();
+            reading.gpu_seconds += pool.paid(at).workers * f64::from(pool.spec().shape.gpu_slots);
             let (memory, size) = (pool.sample_memory(), pool.spec().shape.machine.memory);
             let fill = memory.iter().copied().sum::<Bytes>() / size;
             if fill > fullest {
@@ -211,7 +223,7 @@ impl<W: Workload> Running for Engine<'_, W> {
         } else {
             self.next_balance = Instant::NEVER;
             self.cluster.balance(services, self.now);
-            self.noticed.1 = services.delay_changes;
+            self.noticed.1 = services.delay_changes();
         }
         if self.cluster.pools.iter().any(|pool| pool.loads().callers_moved()) {
             self.next_balance = self.now;
@@ -220,18 +232,28 @@ impl<W: Workload> Running for Engine<'_, W> {
     }
 
     fn notice(&mut self, services: &mut Services, now: Instant) {
-        let (limits, delays) = std::mem::replace(&mut self.noticed, (services.limit_changes, services.delay_changes));
+        let (limits, delays) =
+            std::mem::replace(&mut self.noticed, (services.limit_changes(), services.delay_changes()));
         let has_callers = || self.cluster.pools.iter().any(|pool| pool.loads().have_callers());
         if limits != self.noticed.0 || delays != self.noticed.1 && has_callers() {
+            let now = now.max(self.now);
             self.sample_before(now);
             self.now = now;
             if limits != self.noticed.0 {
                 self.disturb();
             } else {
                 let callers = self.cluster.throttle(services, now);
-                services.report(self.cluster.id, callers, now, &mut self.cluster.log);
+                services.report(callers, now, &mut self.cluster.log);
             }
         }
+    }
+
+    fn vcpus(&self) -> u32 {
+        self.cluster.pools.vcpus()
+    }
+
+    fn allow(&mut self, vcpus: u32) {
+        self.cluster.pools.quota = vcpus;
     }
 
     fn now(&self) -> Instant {

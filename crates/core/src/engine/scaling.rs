@@ -93,7 +93,7 @@ impl VerticalScaler {
     pub(super) fn check(&mut self, pool: &mut Pool, now: Instant, log: &mut Log, supply: &mut impl Supply) -> bool {
         let (job, memory) = (pool.spec().job, pool.spec().shape.machine.memory);
         let Some(mut limits) = job.options.vertical_scaling.filter(|_| pool.size() > 0) else { return false };
-        limits.min_memory = limits.min_memory.max(pool.hints().min_ram);
+        limits.min_memory = limits.min_memory.max(pool.min_ram);
         self.peak = self.peak.max(pool.check_memory());
         let Self { kills, peak, too_small, .. } = *self;
         let (streaming, age) = (job.is_streaming(), now - self.resized_at);

@@ -10,8 +10,8 @@ use crate::services::Services;
 use crate::units::Instant;
 use crate::worker::Shape;
 use crate::{
-    Bytes, Failure, Job, MemoryUse, Mode, PoolRun, ResourceHints, Run, Seconds, Span, StageRun, Step, StepRun,
-    ThreadTime, Trace,
+    Bytes, Failure, GpuUse, Job, MemoryUse, Mode, PoolRun, Run, Seconds, Span, StageRun, Step, StepRun, ThreadTime,
+    Trace,
 };
 
 pub(crate) struct Finished {
@@ -47,8 +47,9 @@ impl<W: Workload> Engine<'_, W> {
         let ending = self.workload.finish(&self.cluster, services, now);
         let paid = self.cluster.pools.paid(now + shutdown * job.model.shutdown_billed_share);
         let usage = paid.usage(ending.metered, end, job);
-        let cost_usd = job.prices.bill(&usage);
-        let worker = Shape::new(job, job.options.machine.memory, ResourceHints::default()).layout();
+        let cost_usd = job.prices.bill(&usage).covered(ending.cover);
+        let worker = Shape::new(job, job.options.machine.clone(), job.options.gpus).layout();
+        let gpu = gpu_use(&self.cluster.pools, &last);
         let (workers_peak, vcpus_peak) = (self.cluster.pools.workers_peak, self.cluster.pools.vcpus_peak);
         let Records { thread_time, memory, trace } = Records::of(self.cluster.pools.into_vec(), &rank, stages, job);
         let stage_run = |&id: &StageId| stage_run(&stages[id], &ending.stages[id], thread_time[id], &rank, job);
@@ -69,6 +70,7 @@ impl<W: Workload> Engine<'_, W> {
             pools,
             worker,
             memory,
+            gpu,
             oom_kills: self.oom_kills,
             bundles: ending.stages.iter().map(|stage| stage.bundles.round() as u64).fold(0, u64::saturating_add),
             splits: ending.stages.iter().map(|stage| stage.splits).sum(),
@@ -86,7 +88,7 @@ impl<W: Workload> Engine<'_, W> {
             streaming: ending.streaming,
             stages: order.iter().map(stage_run).collect(),
             steps: step_runs(self.pipeline, &ending.stages, &thread_time, job),
-            services: services.leave(self.cluster.id, now),
+            services: services.leave(now),
             events: self.cluster.log.events,
             events_omitted: self.cluster.log.omitted,
             assumptions: job.assumptions(),
@@ -95,6 +97,17 @@ impl<W: Workload> Engine<'_, W> {
         };
         Finished { run, open_ended: ending.open_ended, stuck: ending.stuck }
     }
+}
+
+fn gpu_use(pools: &[Pool], last: &Reading) -> Option<GpuUse> {
+    let (gpus, shape) = pools.iter().find_map(|pool| Some((pool.spec().shape.gpus?, &pool.spec().shape)))?;
+    Some(GpuUse {
+        kind: gpus.kind,
+        utilization: if last.gpu_seconds > 0.0 { (last.activity.gpus / last.gpu_seconds).min(1.0) } else { 0.0 },
+        calls_at_once: shape.gpu_slots,
+        memory_needed: pools.iter().map(Pool::gpu_memory).fold(Bytes::ZERO, Bytes::max),
+        memory_limit: gpus.memory,
+    })
 }
 
 /// What the pools recorded, put together.
@@ -194,6 +207,7 @@ fn step_runs(pipeline: &Pipeline, counts: &[StageCount], times: &[ThreadTime], j
         let by = |weight: fn(&Demand) -> f64| tasks.iter().map(move |(step, demand)| (*step, weight(demand)));
         let none = Seconds::ZERO;
         share(time.cpu + time.cpu_queue + time.lock_queue, time.cpu, &mut by(|demand| demand.cpu.0));
+        share(time.gpu + time.gpu_queue, none, &mut by(|demand| demand.gpu.0));
         share(time.throttled, none, &mut by(|demand| demand.calls.iter().map(|calls| calls.waits).sum()));
         share(time.bandwidth_queue, none, &mut by(|demand| (demand.egress + demand.disk).0));
         share(time.setup, none, &mut stage.residents.iter().map(|r| (r.step, (r.process_setup + r.instance_setup).0)));
@@ -206,9 +220,10 @@ fn step_runs(pipeline: &Pipeline, counts: &[StageCount], times: &[ThreadTime], j
             |step: usize| job.steps[step].slow_elements.iter().map(|slow| slow.cpu.0 * f64::from(slow.count)).sum();
         share(time.slow_elements, time.slow_elements, &mut stage.steps().into_iter().map(|step| (step, slow(step))));
         // The wait between bundles is the service's, and belongs to no step.
-        let whole = stage.demand(Amount { values, keys, bundles: 1.0 }, job).wait.max(Seconds(f64::MIN_POSITIVE));
-        let in_steps = tasks.iter().map(|(_, demand)| demand.wait).sum::<Seconds>() / whole;
-        share(time.wait * in_steps, none, &mut by(|demand| demand.wait.0));
+        let whole = stage.demand(Amount { values, keys, bundles: 1.0 }, job);
+        let whole = (whole.wait - whole.gpu).max(Seconds(f64::MIN_POSITIVE));
+        let in_steps = tasks.iter().map(|(_, demand)| demand.wait - demand.gpu).sum::<Seconds>() / whole;
+        share(time.wait * in_steps.min(1.0), none, &mut by(|demand| (demand.wait - demand.gpu).0));
     }
     runs
 }

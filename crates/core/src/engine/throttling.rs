@@ -15,26 +15,25 @@ impl Cluster<'_> {
         let mut callers = self.throttle(services, now);
         // One service's delay lowers the demand on another, so go round until none moves.
         for _ in 0..2 * services.ids().len() - 1 {
-            let before = services.delay_changes;
+            let before = services.delay_changes();
             for service in services.ids() {
                 // A delay frees CPU, which speeds the callers up again; so try each estimate on the workers.
                 let usual = Some(services.delay(service)).filter(|&delay| delay < DOWN).unwrap_or_default();
                 let guess = if services.is_down(service) { DOWN } else { usual };
                 fixed_point(guess.0, 0.0, DOWN.0, TOLERANCE, |tried| {
                     if services.delay(service) != Seconds(tried) {
-                        services.publish(service, Seconds(tried), self.job.sdk);
+                        services.publish(service, Seconds(tried));
                         callers = self.throttle(services, now);
                     }
-                    services
-                        .least_delay(self.id, service, |_, delay| demand(&callers, service, Seconds(tried), delay))
-                        .0
+                    let own = || callers.iter().filter(|it| it.calls.service == service);
+                    services.least_delay(service, |_, delay| demand(own(), Seconds(tried), delay)).0
                 });
             }
-            if before == services.delay_changes {
+            if before == services.delay_changes() {
                 break;
             }
         }
-        services.report(self.id, callers, now, &mut self.log);
+        services.report(callers, now, &mut self.log);
     }
 
     /// Slows the callers by the delays as they stand, and returns them. That visits every worker.

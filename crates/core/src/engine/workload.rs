@@ -1,6 +1,6 @@
 //! What batch and streaming each are to the engine, and what they act on.
 
-use crate::ids::JobId;
+use crate::billing::Cover;
 use crate::pipeline::Stage;
 use crate::pool::{Pools, Supply};
 use crate::record::{Log, Reading};
@@ -10,7 +10,6 @@ use crate::{Bytes, Failure, Job, Outcome, Seconds, StreamingRun};
 
 /// One job's workers, and the log of what happens to them.
 pub(crate) struct Cluster<'a> {
-    pub id: JobId,
     pub job: &'a Job,
     pub stages: &'a [Stage],
     pub pools: Pools<'a>,
@@ -44,6 +43,7 @@ pub(crate) struct Ending {
     pub throughput: Rate,
     pub retries: u64,
     pub metered: Bytes,
+    pub cover: Cover,
     /// By stage.
     pub stages: Vec<StageCount>,
     pub streaming: Option<StreamingRun>,

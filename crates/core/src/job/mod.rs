@@ -200,6 +200,19 @@ impl Job {
         ceilings.chain(self.updates.iter().filter_map(|update| update.max_workers)).fold(self.options.workers, u32::max)
     }
 
+    /// The job's own machine, and those that right fitting may add.
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+        let hinted = self.steps.iter().filter_map(|step| step.hints.machine.as_ref());
+        std::iter::once(&self.options.machine).chain(hinted.filter(|_| self.options.right_fitting))
+    }
+
+    /// Those of its own workers, or else of the first pool that right fitting adds with any.
+    pub fn gpus(&self) -> Option<Gpus> {
+        self.options
+            .gpus
+            .or_else(|| self.steps.iter().find_map(|step| step.hints.gpus).filter(|_| self.options.right_fitting))
+    }
+
     pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {
         self.steps.iter().filter_map(|step| if let Kind::Stream(stream) = &step.kind { Some(stream) } else { None })
     }

@@ -73,11 +73,17 @@ model! { sdk, power;
     /// The steps' real times over the stated ones. Its range closes once the scenario matches an observed run
     cost_factor: Number = 1.0, FACTOR, Assumed(1.12), states_times;
     /// CPU times on the job's machine family, over what CoreMark predicts from the one that they were measured on
-    family_factor: Number = 1.0, FACTOR, Assumed(1.25), |job| job.options.machine.speed != job.measured_speed;
+    family_factor: Number = 1.0, FACTOR, Assumed(1.25), |job| job.machines().any(|it| it.speed != job.measured_speed);
     /// Times on one day over the usual; a job that was run again cost 8 to 17% more
     day_factor: Number = 1.0, FACTOR, Measured(1.13), always;
     /// Real times over the model's, for all that it leaves out; from the misses on public jobs
     error_factor: Number = 1.0, FACTOR, Measured(1.14), always;
+    /// A region's real prices over those estimated from Compute Engine's; the public ones lie within 8%
+    price_factor: Number = 1.0, FACTOR, Measured(1.1), |job| job.prices.is_estimate;
+    /// Streaming Engine's compute units for each GiB that passes through it; Google's benchmarks show 0.005 to 0.015
+    engine_units_per_gb: Number = 0.009, (0.0, 1e3), Measured(2.5), |job| job.options.engine_units;
+    /// Its units an hour with next to no data; from a small public job, and a benchmark with no shuffle
+    engine_units_per_hour: Number = 0.2; ideal 0.0, (0.0, 1e6), Measured(2.5), |job| job.options.engine_units;
     /// Time for which FlexRS holds a job before it starts, which may be up to 6 h
     flexrs_wait: Time = NO_TIME, (0.0, 21_600.0), Assumed(600.0, 21_600.0), |job| job.options.flexrs;
     /// Time that a Flex Template's launcher takes to build the job; two public jobs show 110 and 165 s
@@ -88,6 +94,8 @@ model! { sdk, power;
     added_boot_share: Number = 0.55; ideal 1.0, SHARE, Measured(1.8), always;
     /// From a VM being up until its SDK processes take work. Two thirds of the default are CPU work, so it follows the machine
     harness_start_time: Time = Seconds((by(sdk, [185.0, 95.0, 95.0]) * (1.0 + 2.0 / power) / 3.0).round()); ideal NO_TIME, ANY, Measured(1.4), always;
+    /// More time for a VM with GPUs, which installs their driver
+    gpu_driver_time: Time = Seconds(120.0); ideal NO_TIME, ANY, Assumed(2.0), |job| job.gpus().is_some();
     /// From the last bundle until a batch job is done; recent job logs show 32 to 57 s
     shutdown_time: Time = Seconds(by(sdk, [43.0, 48.0, 48.0])); ideal NO_TIME, ANY, Measured(1.4), batch;
     /// The share of that for which the VMs are still billed
@@ -114,6 +122,8 @@ model! { sdk, power;
     os_disk: Size = Bytes::GIB * 10.0; ideal Bytes::ZERO, ANY, Assumed(1.8), |job| sorts(job) || job.steps.iter().any(|step| step.scratch.0 > 0.0);
     /// Memory of an idle SDK process
     process_memory: Size = Bytes::MB * by(sdk, [140.0, 200.0, 50.0]); ideal Bytes::ZERO, ANY, Assumed(1.5), always;
+    /// GPU memory that each process takes for its CUDA context
+    gpu_context_memory: Size = Bytes::MB * 300.0; ideal Bytes::ZERO, ANY, Assumed(2.0), |job| job.gpus().is_some();
     /// Stack and other memory of a busy harness thread, outside the heap; a JVM's stack may reach 1 MiB
     thread_memory: Size = Bytes::MIB * by(sdk, [0.25, 0.5, 0.03125]); ideal Bytes::ZERO, ANY, Assumed(2.0), always;
     /// Most that a running bundle holds in read and output buffers
@@ -296,8 +306,9 @@ fn autoscales(job: &Job) -> bool {
 }
 
 fn states_times(job: &Job) -> bool {
-    let any =
-        |step: &crate::Step| step.cpu.mean + step.wait.mean > NO_TIME || step.batch.is_some() || step.call.is_some();
+    let any = |step: &crate::Step| {
+        step.cpu.mean + step.wait.mean > NO_TIME || step.batch.is_some() || step.call.is_some() || step.gpu.is_some()
+    };
     job.steps.iter().any(any)
 }
 

@@ -5,6 +5,7 @@ use crate::{Bytes, BytesPerSecond, Sdk, Seconds};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     pub machine: Machine,
+    pub gpus: Option<Gpus>,
     pub disk: Disk,
     /// The pool at the start; with no `autoscaling`, throughout. At least 1.
     pub workers: u32,
@@ -27,6 +28,8 @@ pub struct Options {
     pub flex_template: bool,
     /// `streaming_mode_at_least_once`.
     pub at_least_once: bool,
+    /// Whether Streaming Engine is billed by compute unit, and not by the data processed.
+    pub engine_units: bool,
     /// Each process's state and side-input cache, where an option sets it.
     pub cache: Option<CacheSize>,
     /// Java's legacy streaming worker keeps state in a cache apart, and `cache` is then for side inputs alone.
@@ -49,6 +52,18 @@ pub struct Machine {
     pub speed: f64,
     pub cores: Cores,
     pub egress: BytesPerSecond,
+}
+
+/// The GPUs of one VM.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gpus {
+    /// As Dataflow names it: `nvidia-l4`.
+    pub kind: &'static str,
+    pub count: u32,
+    /// Of each.
+    pub memory: Bytes,
+    /// NVIDIA's Multi-Process Service, under which several processes can use one at once.
+    pub mps: bool,
 }
 
 /// What stands behind a vCPU.
@@ -101,6 +116,7 @@ impl Options {
     pub fn new(machine: Machine, disk: Disk, workers: u32) -> Self {
         Self {
             machine,
+            gpus: None,
             disk,
             workers,
             autoscaling: None,
@@ -114,6 +130,7 @@ impl Options {
             flexrs: false,
             flex_template: false,
             at_least_once: false,
+            engine_units: false,
             cache: None,
             legacy_state_cache: None,
             max_heap: None,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Traffic;
-use crate::{Bytes, Sdk, Seconds};
+use crate::{Bytes, Gpus, Machine, Sdk, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -42,6 +42,19 @@ pub struct Step {
     pub sink: Sink,
     /// Local disk held while a bundle runs.
     pub scratch: Bytes,
+    pub gpu: Option<GpuWork>,
+}
+
+/// What a step asks of its worker's GPUs. The thread waits for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GpuWork {
+    pub per_element: Cost,
+    pub per_batch: Seconds,
+    /// The share of a GPU that one call fills, which counts under MPS alone.
+    pub share: f64,
+    /// GPU memory for each process or served copy, and for each DoFn instance.
+    pub per_process: Bytes,
+    pub per_instance: Bytes,
 }
 
 /// What a write goes to.
@@ -183,10 +196,13 @@ pub enum LoadedFiles {
 }
 
 /// Zero where there is no hint.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceHints {
     pub min_ram: Bytes,
     pub cpu_count: u32,
+    /// The machine that they ask for, where it is not just a larger one than the job's: one that takes their GPUs, or of another family.
+    pub machine: Option<Machine>,
+    pub gpus: Option<Gpus>,
 }
 
 /// A bounded read.
@@ -308,6 +324,7 @@ impl Step {
             state: None,
             sink: Sink::Plain,
             scratch: Bytes::ZERO,
+            gpu: None,
         }
     }
 }

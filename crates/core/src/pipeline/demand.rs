@@ -9,6 +9,8 @@ pub(crate) struct Demand {
     /// The parts of `cpu` that hold some other resource of the VM as well.
     pub visits: Vec<(Resource, Work)>,
     pub wait: Seconds,
+    /// The part of `wait` that is spent on a GPU.
+    pub gpu: Seconds,
     pub cpu_variance: f64,
     pub wait_variance: f64,
     /// The costs that the scenario states, and the part of them that does not vary, by their `cv`.
@@ -74,6 +76,7 @@ impl Demand {
         self.stated += other.stated * times;
         self.steady += other.steady * times;
         self.wait += other.wait * times;
+        self.gpu += other.gpu * times;
         self.egress += other.egress * times;
         self.disk += other.disk * times;
     }

@@ -47,12 +47,12 @@ impl Collection {
 
 pub(super) fn fuse(job: &Job) -> Result<Pipeline, Refusal> {
     let pipeline = fuse_for(job, &[])?;
-    if pipeline.pools.iter().all(|hints| hints.min_ram <= job.options.machine.memory) {
+    let memories: Vec<_> = pipeline.pools.iter().map(|hints| hints.machine(job).memory).collect();
+    if memories.iter().all(|&memory| memory == job.options.machine.memory) {
         return Ok(pipeline);
     }
     // A cache's size follows its worker's memory, and that follows the hints of steps that are placed later.
-    let memory = |stage: &Stage| job.options.machine.memory.max(pipeline.pools[stage.pool].min_ram);
-    fuse_for(job, &pipeline.stages.iter().map(memory).collect::<Vec<_>>())
+    fuse_for(job, &pipeline.stages.iter().map(|stage| memories[stage.pool]).collect::<Vec<_>>())
 }
 
 fn fuse_for(job: &Job, memories: &[Bytes]) -> Result<Pipeline, Refusal> {
@@ -80,10 +80,10 @@ fn fuse_for(job: &Job, memories: &[Bytes]) -> Result<Pipeline, Refusal> {
     let mut pools = Vec::new();
     for stage in &mut fuser.stages {
         let hints = stage.hints(job);
-        if !pools.contains(&hints) {
+        stage.pool = PoolId::new(pools.iter().take_while(|&other| *other != hints).count());
+        if stage.pool.index() == pools.len() {
             pools.push(hints);
         }
-        stage.pool = PoolId::new(pools.iter().take_while(|&&other| other != hints).count());
         stage.slow.sort_by(|a, b| a.0.total_cmp(&b.0));
         stage.needs.sort_unstable();
         stage.needs.dedup();
@@ -170,6 +170,7 @@ impl Fuser<'_> {
             process_setup: step.setup_per_process,
             instance_setup: step.setup_per_instance,
             copies: step.model_copies,
+            gpu: step.gpu.map(|gpu| (gpu.per_process, gpu.per_instance)),
         };
         if let Some(LoadedFiles::Fuse { read }) = step.loads {
             resident.process_setup += read / job.model.storage_speed;

@@ -9,7 +9,7 @@ use super::windows::Windowing;
 use crate::ids::{PoolId, StageId};
 use crate::random::Seed;
 use crate::units::{Rate, Work};
-use crate::{Bytes, Cause, Job, Origin, ResourceHints, Sdk, Seconds, Step};
+use crate::{Bytes, Cause, Gpus, Job, Machine, Origin, ResourceHints, Sdk, Seconds, Step};
 
 /// Action that costs nothing still needs a length, for a service or a disk to stretch.
 const LEAST_PER_VALUE: Work = Work(1e-12);
@@ -58,6 +58,8 @@ pub(crate) struct Resident {
     pub instance_setup: Seconds,
     /// Processes of its own that hold `per_process`, in place of the SDK's.
     pub copies: Option<u32>,
+    /// GPU memory for each process and for each instance, if it uses a GPU.
+    pub gpu: Option<(Bytes, Bytes)>,
 }
 
 impl Stage {
@@ -112,13 +114,20 @@ impl Stage {
 
     /// A fused stage gets the union of its steps' hints.
     pub(crate) fn hints(&self, job: &Job) -> ResourceHints {
-        let hints = self.steps().into_iter().filter(|_| job.options.right_fitting).map(|step| job.steps[step].hints);
-        let ResourceHints { min_ram, cpu_count } = hints.fold(ResourceHints::default(), ResourceHints::union);
+        let hints = self.steps().into_iter().filter(|_| job.options.right_fitting).map(|step| &job.steps[step].hints);
+        let ResourceHints { min_ram, cpu_count, machine, gpus } =
+            hints.fold(ResourceHints::default(), ResourceHints::union);
         // A hint that the job's own machine meets asks for nothing, unless Prime could shrink that machine.
-        let (machine, may_shrink) = (&job.options.machine, job.options.vertical_scaling.is_some());
+        let (own, may_shrink) = (&job.options.machine, job.options.vertical_scaling.is_some());
+        let is_met = min_ram <= own.memory && cpu_count <= own.vcpus;
+        let gpus = gpus.filter(|&it| Some(it) != job.options.gpus || machine.as_ref().is_some_and(|it| it != own));
+        let machine = machine.filter(|it| gpus.is_some() || it != own && !is_met);
+        let base = machine.as_ref().unwrap_or(own);
         ResourceHints {
-            min_ram: if min_ram > machine.memory || may_shrink { min_ram } else { Bytes::ZERO },
-            cpu_count: if cpu_count > machine.vcpus { cpu_count } else { 0 },
+            min_ram: if min_ram > base.memory || may_shrink { min_ram } else { Bytes::ZERO },
+            cpu_count: if cpu_count > base.vcpus { cpu_count } else { 0 },
+            machine,
+            gpus,
         }
     }
 
@@ -145,6 +154,7 @@ impl Stage {
     pub(crate) fn culprit<'a>(&self, cause: Cause, job: &'a Job) -> Option<&'a Step> {
         let weight = |demand: &Demand| match cause {
             Cause::WorkItemFailed => demand.hazard,
+            Cause::OutOfGpuMemory => demand.gpu.0,
             Cause::ServiceUnavailable => demand.calls.iter().map(|calls| calls.calls).sum(),
             _ => 0.0,
         };
@@ -169,7 +179,25 @@ impl Stage {
 }
 
 impl ResourceHints {
-    fn union(self, other: Self) -> Self {
-        Self { min_ram: self.min_ram.max(other.min_ram), cpu_count: self.cpu_count.max(other.cpu_count) }
+    fn union(self, other: &Self) -> Self {
+        let size =
+            |hints: &&Self| (hints.gpus.map(|gpus| gpus.count), hints.machine.as_ref().map(|it| it.memory.0 as u64));
+        let larger = std::cmp::max_by_key(&self, other, size);
+        Self {
+            min_ram: self.min_ram.max(other.min_ram),
+            cpu_count: self.cpu_count.max(other.cpu_count),
+            ..larger.clone()
+        }
+    }
+
+    /// The GPUs of each worker in a pool with these hints.
+    pub(crate) fn gpus(&self, job: &Job) -> Option<Gpus> {
+        self.gpus.or(job.options.gpus)
+    }
+
+    /// The machine of a pool with these hints, before vertical autoscaling.
+    pub(crate) fn machine(&self, job: &Job) -> Machine {
+        let base = self.machine.as_ref().unwrap_or(&job.options.machine);
+        Machine { memory: base.memory.max(self.min_ram), vcpus: base.vcpus.max(self.cpu_count), ..base.clone() }
     }
 }

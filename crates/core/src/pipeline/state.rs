@@ -65,12 +65,12 @@ impl Fuser<'_> {
 pub(super) fn share_caches(stages: &mut [Stage], job: &Job) {
     let users: Vec<_> = stages.iter().filter(|stage| stage.state.is_some()).map(|it| (it.pool, it.sdk)).collect();
     for stage in stages {
-        let (hints, machine) = (stage.hints(job), &job.options.machine);
-        let (Some(state), Some(keys)) = (&mut stage.state, &stage.keys) else { continue };
+        let machine = stage.state.map(|_| stage.hints(job).machine(job));
+        let (Some(state), Some(keys), Some(machine)) = (&mut stage.state, &stage.keys, machine) else { continue };
         let sharers = users.iter().filter(|&&user| user == (stage.pool, stage.sdk)).count();
         let cache = match stage.sdk == Sdk::Java && !job.options.runner_v2 {
             true => job.options.legacy_state_cache.unwrap_or(LEGACY_CACHE),
-            false => cache_size(job, stage.sdk, machine.memory.max(hints.min_ram)),
+            false => cache_size(job, stage.sdk, machine.memory),
         };
         state.cache = cache / sharers as f64;
         if state.size > Bytes::ZERO && state.cache > Bytes::ZERO {

@@ -183,6 +183,15 @@ impl Charge<'_> {
         }
     }
 
+    fn on_gpu(&mut self, cost: Cost, times: f64) {
+        // A model does the same sums for every input of one shape, so its time is constant unless a `cv` is stated.
+        let cost = Cost { mean: self.job.stated_wait(cost.mean), cv: cost.cv.or(Some(0.0)) };
+        self.stated(cost, times);
+        self.total.wait += cost.mean * times;
+        self.total.gpu += cost.mean * times;
+        self.total.wait_variance += variance(cost) * times;
+    }
+
     fn stated(&mut self, cost: Cost, times: f64) -> Work {
         let work = Work::lasting(cost.mean * times);
         self.total.stated += work;
@@ -198,6 +207,10 @@ impl Charge<'_> {
         self.user_cpu(index, step.cpu, elements);
         if let Some(batch) = step.batch {
             self.user_cpu(index, batch.cpu.into(), batches);
+        }
+        if let Some(gpu) = step.gpu {
+            self.on_gpu(gpu.per_element, elements);
+            self.on_gpu(gpu.per_batch.into(), batches);
         }
         let wait = Cost { mean: self.job.stated_wait(step.wait.mean), ..step.wait };
         self.stated(wait, elements);

@@ -6,7 +6,7 @@ use super::vms::Paid;
 use super::{Pool, Supply};
 use crate::ids::{Id, PoolId};
 use crate::units::Instant;
-use crate::{Autoscaling, Job};
+use crate::{Autoscaling, Cause, Failure, Job};
 
 pub(crate) struct Pools<'a> {
     job: &'a Job,
@@ -15,14 +15,37 @@ pub(crate) struct Pools<'a> {
     targets: Vec<u32>,
     /// For all pools together, as updates leave them.
     pub autoscaling: Option<Autoscaling>,
+    /// The vCPUs that the project's quota leaves for this job, those that it holds included.
+    pub quota: u32,
+    /// Whether it found no room for its first worker, which fails a real job.
+    is_refused: bool,
     pub workers_peak: u32,
     pub vcpus_peak: u32,
 }
 
 impl<'a> Pools<'a> {
-    pub(crate) fn new(job: &'a Job, pools: Vec<Pool<'a>>) -> Self {
+    pub(crate) fn new(job: &'a Job, pools: Vec<Pool<'a>>, quota: u32) -> Self {
         let (targets, autoscaling) = (vec![0; pools.len()], job.options.autoscaling);
-        Self { job, pools, targets, autoscaling, workers_peak: 0, vcpus_peak: 0 }
+        let is_refused = quota < pools[0].spec().shape.machine.vcpus;
+        Self { job, pools, targets, autoscaling, quota, is_refused, workers_peak: 0, vcpus_peak: 0 }
+    }
+
+    pub(crate) fn refusal(&self) -> Option<Failure> {
+        self.is_refused.then(|| Failure {
+            cause: Cause::QuotaExceeded,
+            step: None,
+            message: format!("the quota leaves it {} vCPUs when it starts, too few for one worker", self.quota),
+        })
+    }
+
+    pub(crate) fn vcpus(&self) -> u32 {
+        self.pools.iter().map(|pool| pool.vms().len() * pool.spec().shape.machine.vcpus).sum()
+    }
+
+    /// The most VMs that the quota lets a pool have.
+    fn affordable(&self, id: PoolId) -> u32 {
+        let (pool, free) = (&self.pools[id], if self.is_refused { 0 } else { self.quota.saturating_sub(self.vcpus()) });
+        pool.vms().len().saturating_add(free / pool.spec().shape.machine.vcpus)
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = PoolId> + use<> {
@@ -53,7 +76,8 @@ impl<'a> Pools<'a> {
             true => (share(limits.max_workers) / u64::from(total)) as u32,
             false => limits.max_workers - (total - own),
         };
-        let (min_workers, max_workers) = (share(limits.min_workers).div_ceil(total.into()) as u32, max_workers.max(1));
+        let min_workers = share(limits.min_workers).div_ceil(total.into()) as u32;
+        let max_workers = max_workers.max(1).min(Some(self.affordable(pool)).filter(|&most| most > 0)?);
         Some(Autoscaling { min_workers: min_workers.clamp(1, max_workers), max_workers, ..limits })
     }
 
@@ -76,18 +100,17 @@ impl<'a> Pools<'a> {
         self.replenish(now);
     }
 
-    /// Brings each pool to its target, as far as the job's ceiling allows while others are still draining.
+    /// Brings each pool to its target, as far as the quota allows, and the job's ceiling while others are still draining.
     pub(crate) fn replenish(&mut self, now: Instant) {
         let ceiling = self.autoscaling.map_or(0, |limits| limits.max_workers).max(self.targets.iter().sum());
         for pool in self.ids() {
             let room = ceiling.saturating_sub(self.vms() - self.pools[pool].vms().len());
-            let size = self.targets[pool].min(room.max(1));
+            let size = self.targets[pool].min(room.max(1)).min(self.affordable(pool));
             if size != self.pools[pool].size() {
                 self.pools[pool].resize(size, now);
             }
         }
-        let vcpus = self.pools.iter().map(|pool| pool.vms().len() * pool.spec().shape.machine.vcpus);
-        (self.workers_peak, self.vcpus_peak) = (self.workers_peak.max(self.vms()), self.vcpus_peak.max(vcpus.sum()));
+        (self.workers_peak, self.vcpus_peak) = (self.workers_peak.max(self.vms()), self.vcpus_peak.max(self.vcpus()));
     }
 
     pub(crate) fn paid(&self, now: Instant) -> Paid {

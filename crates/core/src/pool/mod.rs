@@ -18,7 +18,7 @@ use crate::record::{Activity, Tracer};
 use crate::services::Services;
 use crate::units::Instant;
 use crate::worker::{Bundle, Happening, Load, Loads, Meter, Phase, Spec, Thread, Worker};
-use crate::{Bytes, Cause, ResourceHints, Seconds, Span, ThreadTime};
+use crate::{Bytes, Cause, Seconds, Span, ThreadTime};
 
 /// Where bundles come from, and where they go when they end.
 pub(crate) trait Supply {
@@ -61,7 +61,8 @@ pub(crate) struct Pool<'a> {
     /// None while a VM boots or restarts.
     workers: Vec<Option<Worker>>,
     events: Tournament,
-    hints: ResourceHints,
+    /// What its hints ask for.
+    pub min_ram: Bytes,
     /// No worker takes work before then.
     closed_until: Instant,
     /// Horizontal autoscaling waits until then.
@@ -72,7 +73,7 @@ pub(crate) struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     /// A pool with no workers yet.
-    pub(crate) fn new(spec: Spec<'a>, hints: ResourceHints, trace: bool) -> Self {
+    pub(crate) fn new(spec: Spec<'a>, min_ram: Bytes, trace: bool) -> Self {
         Self {
             loads: Loads::default(),
             meter: Meter::new(spec.stages.len()),
@@ -80,7 +81,7 @@ impl<'a> Pool<'a> {
             vms: Vms::default(),
             workers: Vec::new(),
             events: Tournament::new(),
-            hints,
+            min_ram,
             closed_until: Instant::START,
             autoscaling_paused_until: Instant::START,
             last_kill: None,
@@ -90,10 +91,6 @@ impl<'a> Pool<'a> {
 
     pub(crate) fn spec(&self) -> &Spec<'a> {
         &self.spec
-    }
-
-    pub(crate) fn hints(&self) -> ResourceHints {
-        self.hints
     }
 
     pub(crate) fn vms(&self) -> &Vms {
@@ -185,7 +182,7 @@ impl<'a> Pool<'a> {
     }
 
     pub(crate) fn paid(&self, now: Instant) -> Paid {
-        self.vms.paid(now, &self.spec.shape.machine)
+        self.vms.paid(now, &self.spec.shape)
     }
 
     /// The fullest VM since the last sample, by scope.
@@ -197,6 +194,11 @@ impl<'a> Pool<'a> {
     pub(crate) fn check_memory(&mut self) -> Bytes {
         let standing = self.ready().map(|(_, worker)| worker.memory().total()).fold(Bytes::ZERO, Bytes::max);
         self.meter.memory.take_check().max(standing)
+    }
+
+    /// The most that has been asked of one GPU.
+    pub(crate) fn gpu_memory(&self) -> Bytes {
+        self.meter.memory.gpu
     }
 
     pub(crate) fn into_records(self) -> (Meter, Option<Tracer>) {

@@ -7,7 +7,7 @@ use super::{Loss, Pool, Supply, span};
 use crate::ids::{Id, WorkerId};
 use crate::units::Instant;
 use crate::worker::{Shape, Worker};
-use crate::{Bytes, Seconds};
+use crate::{Bytes, Machine, Seconds};
 
 impl Pool<'_> {
     /// The pool's size, less the workers that are on their way out.
@@ -47,7 +47,7 @@ impl Pool<'_> {
         if let Some(worker) = self.workers[id].take() {
             worker.end(now, &self.spec, &mut self.loads, &mut self.meter);
         }
-        self.vms.release(id, now, &self.spec.shape.machine);
+        self.vms.release(id, now, &self.spec.shape);
     }
 
     fn start_again(&mut self, id: WorkerId, at: Instant, now: Instant) {
@@ -105,9 +105,10 @@ impl Pool<'_> {
                 self.update(id, now, |worker, spec| worker.allowed = if draining { 0 } else { spec.shape.threads });
             }
         }
-        let ready_at = self.closed_until.max(booted_at(now, self.spec.job) + getting_ready(self.spec.job));
+        let (job, machine) = (self.spec.job, &self.spec.shape.machine);
+        let ready_at = self.closed_until.max(booted_at(now, job) + getting_ready(job, self.spec.shape.gpus));
         for _ in vms.len()..target as usize {
-            let id = self.vms.acquire(now, ready_at, self.spec.job);
+            let id = self.vms.acquire(now, ready_at, machine, job);
             self.workers.resize_with(self.workers.len().max(id.index() + 1), || None);
             self.events.reserve(self.workers.len());
             self.events.set(id.index(), ready_at.0);
@@ -125,7 +126,11 @@ impl Pool<'_> {
     pub(crate) fn change_memory(&mut self, memory: Bytes, now: Instant, supply: &mut impl Supply) {
         let size = self.size();
         self.remove_all(now, supply);
-        self.spec.shape = Shape::new(self.spec.job, memory, self.hints);
+        self.spec.shape = Shape::new(
+            self.spec.job,
+            Machine { memory: memory.max(self.min_ram), ..self.spec.shape.machine.clone() },
+            self.spec.shape.gpus,
+        );
         self.resize(size, now);
     }
 }

@@ -5,7 +5,8 @@ use rand_distr::{Distribution, StandardNormal};
 use crate::ids::{Id, WorkerId};
 use crate::random::Seed;
 use crate::units::Instant;
-use crate::{Bytes, BytesPerSecond, Cause, Failure, Job, LoadedFiles, Machine, Seconds, Usage};
+use crate::worker::Shape;
+use crate::{Bytes, BytesPerSecond, Cause, Failure, Gpus, Job, LoadedFiles, Machine, Seconds, Usage};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Vm {
@@ -38,6 +39,7 @@ pub(crate) struct Paid {
     pub workers: f64,
     pub vcpus: f64,
     pub memory_gb: f64,
+    pub gpus: f64,
 }
 
 /// From submission until the first VMs are up and billed.
@@ -54,14 +56,15 @@ pub(super) fn booted_at(now: Instant, job: &Job) -> Instant {
 }
 
 /// From a VM being up until it takes work.
-pub(super) fn getting_ready(job: &Job) -> Seconds {
+pub(super) fn getting_ready(job: &Job, gpus: Option<Gpus>) -> Seconds {
     let disk = if job.model.bandwidth_limits { job.options.disk.throughput } else { BytesPerSecond::INFINITY };
-    job.model.harness_start_time + downloads(job) / job.model.storage_speed.min(disk)
+    let driver = gpus.map_or(Seconds::ZERO, |_| job.model.gpu_driver_time);
+    driver + job.model.harness_start_time + downloads(job) / job.model.storage_speed.min(disk)
 }
 
 /// From submission until the first workers take work.
 pub(crate) fn start_up(job: &Job) -> Seconds {
-    first_boot(job) + getting_ready(job)
+    first_boot(job) + getting_ready(job, job.options.gpus)
 }
 
 /// The failure of a job whose bundles hold so much `scratch` on one VM, beside so much of a shuffle, if it does not fit.
@@ -106,14 +109,13 @@ impl Vms {
     }
 
     /// Asks for a VM.
-    pub(crate) fn acquire(&mut self, now: Instant, ready_at: Instant, job: &Job) -> WorkerId {
+    pub(crate) fn acquire(&mut self, now: Instant, ready_at: Instant, machine: &Machine, job: &Job) -> WorkerId {
         // Speeds come in mirrored pairs after a first of the mean, so that a small pool is no luckier than a large one.
         let deviation: f64 =
             StandardNormal.sample(&mut Seed(job.seed).named("workers").nth(self.serials.div_ceil(2).into()).rng());
         let side = [if self.serials == 0 { 0.0 } else { -1.0 }, 1.0][self.serials as usize % 2];
         let limit = job.model.worker_variation_limit;
-        let speed =
-            job.options.machine.speed * (1.0 + (side * deviation * job.model.worker_variation).clamp(-limit, limit));
+        let speed = machine.speed * (1.0 + (side * deviation * job.model.worker_variation).clamp(-limit, limit));
         let vm = Vm {
             serial: self.serials,
             speed,
@@ -132,15 +134,15 @@ impl Vms {
         id
     }
 
-    pub(crate) fn release(&mut self, id: WorkerId, now: Instant, machine: &Machine) {
-        self.paid.add(&self.vms[id].take().expect("the VM is held"), now, machine);
+    pub(crate) fn release(&mut self, id: WorkerId, now: Instant, shape: &Shape) {
+        self.paid.add(&self.vms[id].take().expect("the VM is held"), now, shape);
         self.vacant.push(id);
     }
 
     /// What has been paid for up to `now`, where the VMs still held are of this type.
-    pub(crate) fn paid(&self, now: Instant, machine: &Machine) -> Paid {
+    pub(crate) fn paid(&self, now: Instant, shape: &Shape) -> Paid {
         let mut paid = self.paid;
-        self.iter().for_each(|(_, vm)| paid.add(vm, now, machine));
+        self.iter().for_each(|(_, vm)| paid.add(vm, now, shape));
         paid
     }
 }
@@ -151,29 +153,33 @@ impl Paid {
             workers: self.workers + other.workers,
             vcpus: self.vcpus + other.vcpus,
             memory_gb: self.memory_gb + other.memory_gb,
+            gpus: self.gpus + other.gpus,
         }
     }
 
-    fn add(&mut self, vm: &Vm, now: Instant, machine: &Machine) {
+    fn add(&mut self, vm: &Vm, now: Instant, shape: &Shape) {
         let billed = (now - vm.billed_from).max(Seconds::ZERO).0;
         self.workers += billed;
-        self.vcpus += billed * f64::from(machine.vcpus);
-        self.memory_gb += billed * (machine.memory / Bytes::GIB);
+        self.vcpus += billed * f64::from(shape.machine.vcpus);
+        self.memory_gb += billed * (shape.machine.memory / Bytes::GIB);
+        self.gpus += billed * shape.gpus.map_or(0.0, |gpus| gpus.count.into());
     }
 
     /// As Dataflow meters it, with `metered` bytes through its shuffle, for a job that has run until `now`.
     pub(crate) fn usage(&self, metered: Bytes, now: Instant, job: &Job) -> Usage {
         let (hour, disk) = (Seconds::HOUR.0, job.options.disk);
-        let disks = disk
-            .count
-            .map_or(self.workers, |count| f64::from(count) * (now.since_start() - first_boot(job)).0.max(0.0));
-        let metered = metered / Bytes::GIB;
+        let running = (now.since_start() - first_boot(job)).0.max(0.0);
+        let disks = disk.count.map_or(self.workers, |count| f64::from(count) * running);
+        let (metered, by_unit) = (metered / Bytes::GIB, job.options.engine_units);
+        let units = job.model.engine_units_per_gb * metered + job.model.engine_units_per_hour * running / hour;
         Usage {
             vcpu_hours: self.vcpus / hour,
             memory_gb_hours: self.memory_gb / hour,
             disk_gb_hours: (disk.size * disks + disk.boot_size * self.workers) / Bytes::GIB / hour,
             shuffle_gb: if job.is_streaming() { 0.0 } else { metered },
-            streaming_engine_gb: if job.is_streaming() { metered } else { 0.0 },
+            streaming_engine_gb: if job.is_streaming() && !by_unit { metered } else { 0.0 },
+            compute_units: if by_unit { units } else { 0.0 },
+            gpu_hours: self.gpus / hour,
         }
     }
 }

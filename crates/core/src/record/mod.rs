@@ -18,6 +18,8 @@ const MOST_OF_A_KIND: usize = 200;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Activity {
     pub vcpus: f64,
+    /// Calls running on GPUs.
+    pub gpus: f64,
     pub threads: f64,
     pub elements: f64,
 }
@@ -32,11 +34,12 @@ pub(crate) struct Log {
 impl Activity {
     /// Of threads that spend so much time in each way, every second.
     pub(crate) fn of(time: &ThreadTime) -> Self {
-        Self { vcpus: time.cpu.0, threads: time.total().0, elements: 0.0 }
+        Self { vcpus: time.cpu.0, gpus: time.gpu.0, threads: time.total().0, elements: 0.0 }
     }
 
     pub(crate) fn add(&mut self, rates: Self, span: Seconds) {
         self.vcpus += rates.vcpus * span.0;
+        self.gpus += rates.gpus * span.0;
         self.threads += rates.threads * span.0;
         self.elements += rates.elements * span.0;
     }

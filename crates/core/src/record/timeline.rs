@@ -14,6 +14,8 @@ pub(crate) struct Reading {
     pub activity: Activity,
     pub worker_seconds: f64,
     pub vcpu_seconds: f64,
+    /// Each GPU counts for the calls that it can run at once.
+    pub gpu_seconds: f64,
     pub arrived: f64,
     /// Latency summed over finished elements, and their number.
     pub latency: (Seconds, f64),
@@ -84,6 +86,7 @@ fn sample(from: &Reading, to: &Reading) -> Sample {
         threads: to.threads,
         busy_threads: mean(|reading| reading.activity.threads),
         cpu_utilization: ratio(mean(|reading| reading.activity.vcpus), mean(|reading| reading.vcpu_seconds)).min(1.0),
+        gpu_utilization: ratio(mean(|reading| reading.activity.gpus), mean(|reading| reading.gpu_seconds)).min(1.0),
         throughput_per_s: mean(|reading| reading.activity.elements),
         memory: to.memory,
         machine_memory: to.machine_memory,

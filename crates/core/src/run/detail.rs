@@ -23,6 +23,7 @@ pub struct Sample {
     pub threads: f64,
     pub busy_threads: f64,
     pub cpu_utilization: f64,
+    pub gpu_utilization: f64,
     /// Batch: input elements a second, over all running stages. Streaming: source elements fully processed.
     pub throughput_per_s: f64,
     /// The fullest VM at its fullest, in the order of [`Scope::ALL`](crate::Scope::ALL).

@@ -1,10 +1,12 @@
 //! What a simulation found. [`Run`] serialises as the JSON result; units are in the names there.
 
 mod detail;
+mod fleet;
 mod stage;
 mod streaming;
 
 pub use detail::*;
+pub use fleet::*;
 pub use stage::*;
 pub use streaming::*;
 
@@ -41,6 +43,8 @@ pub struct Run {
     /// Whether the batch autoscaler left the pool under half of its aim, because under 5% of the CPU was in use.
     pub held_by_low_cpu: bool,
     pub memory: MemoryUse,
+    /// None for a job with no GPUs.
+    pub gpu: Option<GpuUse>,
     /// Workers killed for memory: out of it, or thrashing in GC.
     pub oom_kills: u64,
     pub bundles: u64,
@@ -92,6 +96,7 @@ pub struct Failure {
 pub enum Cause {
     OutOfMemory,
     GcThrashing,
+    OutOfGpuMemory,
     WorkItemFailed,
     /// Calls were refused until their retries ran out, or the service is down.
     ServiceUnavailable,
@@ -101,6 +106,8 @@ pub enum Cause {
     DiskFull,
     /// One element, or what one work item commits, is past a limit of the service.
     TooLarge,
+    /// In a fleet, the other jobs left too few vCPUs for its first worker.
+    QuotaExceeded,
     /// The job reached its time limit.
     Cancelled,
 }
@@ -112,8 +119,30 @@ pub struct WorkerLayout {
     pub vcpus: u32,
     #[serde(rename = "memory_bytes")]
     pub memory: Bytes,
+    pub gpus: u32,
     pub processes: u32,
     pub threads: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct GpuUse {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    /// The busy share of the GPU time paid for.
+    pub utilization: f64,
+    /// The calls that one worker's GPUs run at once.
+    pub calls_at_once: u32,
+    /// On the fullest GPU, if its memory never ran out.
+    #[serde(rename = "memory_needed_bytes")]
+    pub memory_needed: Bytes,
+    #[serde(rename = "memory_limit_bytes")]
+    pub memory_limit: Bytes,
+}
+
+impl GpuUse {
+    pub fn fill(&self) -> f64 {
+        self.memory_needed / self.memory_limit
+    }
 }
 
 /// Memory on the fullest VM.

@@ -64,6 +64,9 @@ pub struct ThreadTime {
     pub cpu_queue: Seconds,
     /// Queued for Python's interpreter lock, or for a served model.
     pub lock_queue: Seconds,
+    /// Waiting while a GPU works for it, and queued for one.
+    pub gpu: Seconds,
+    pub gpu_queue: Seconds,
     /// Blocked: the steps' own waiting, calls, storage, shuffle and state reads.
     pub wait: Seconds,
     /// Held back by a service's limits or outage.
@@ -95,8 +98,8 @@ pub struct StepRun {
 
 impl ThreadTime {
     pub fn total(&self) -> Seconds {
-        let queued = self.cpu_queue + self.lock_queue + self.throttled + self.bandwidth_queue;
-        self.cpu + self.wait + queued + self.setup + self.retry_delay + self.slow_elements
+        let queued = self.cpu_queue + self.lock_queue + self.gpu_queue + self.throttled + self.bandwidth_queue;
+        self.cpu + self.gpu + self.wait + queued + self.setup + self.retry_delay + self.slow_elements
     }
 
     pub(crate) fn times(&self, factor: f64) -> Self {
@@ -109,6 +112,8 @@ impl ThreadTime {
         self.cpu += other.cpu * times;
         self.cpu_queue += other.cpu_queue * times;
         self.lock_queue += other.lock_queue * times;
+        self.gpu += other.gpu * times;
+        self.gpu_queue += other.gpu_queue * times;
         self.wait += other.wait * times;
         self.throttled += other.throttled * times;
         self.bandwidth_queue += other.bandwidth_queue * times;

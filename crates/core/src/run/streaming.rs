@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Bytes, Seconds};
+use crate::{Bytes, CommitmentUse, Seconds};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct StreamingRun {
@@ -43,6 +43,10 @@ pub struct StreamingRun {
     pub short_batches: Vec<ShortBatch>,
     /// Over the same time as `latency`.
     pub cost_per_hour_usd: f64,
+    /// The length of that time, whose traffic a monthly cost repeats.
+    #[serde(rename = "cost_period_s")]
+    pub cost_period: Seconds,
+    pub commitment: Option<CommitmentUse>,
     /// The highest steady rate that the pool sustains. It takes many runs, so a sweep fills it in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity_per_s: Option<f64>,
@@ -89,7 +93,7 @@ pub struct WorstMoment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BacklogCause {
-    /// The vCPUs, interpreters or links of a pool that cannot grow were full.
+    /// The vCPUs, interpreters, GPUs or links of a pool that cannot grow were full.
     Workers,
     /// The harness threads of a pool that cannot grow were all busy, and mostly waiting.
     Threads,

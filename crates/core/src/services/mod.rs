@@ -4,28 +4,43 @@
 mod backoff;
 mod quota;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use quota::Quota;
 
-use crate::ids::{Id, JobId};
+use crate::ids::JobId;
 use crate::math::least_that_fits;
 use crate::pipeline::Calls;
 use crate::record::Log;
 use crate::units::Instant;
-use crate::{EventKind, Job, Sdk, Seconds, ServiceRun};
+use crate::{EventKind, Job, Seconds, ServiceLoad, ServiceRun};
 
 /// The delay of a service that is down. Finite, so that sums and ratios stay numbers.
 pub(crate) const DOWN: Seconds = Seconds(1e12);
 const TOLERANCE: f64 = 1e-3;
 
+/// It answers to one job at a time, by that job's own numbers for its services and by its own clock.
 pub(crate) struct Services<'a> {
     quotas: Vec<Quota<'a>>,
-    /// By job, as each last reported them, but with rounds that no delay lengthens.
-    callers: Vec<Vec<Callers>>,
-    /// Counts the changes in what the services allow, and in their delays.
-    pub limit_changes: u64,
-    pub delay_changes: u64,
+    /// By job.
+    clients: Vec<Client<'a>>,
+    current: JobId,
+    /// Whether this is a fleet, whose loads are recorded.
+    pub is_shared: bool,
+    /// Counts every change that a job should notice.
+    pub changes: u64,
+}
+
+struct Client<'a> {
+    job: &'a Job,
+    /// When it is submitted, on the shared clock.
+    start: Seconds,
+    /// By its own number for a service: the quota, and the chance that a call runs out of retries under some delay.
+    quotas: Vec<usize>,
+    giving_up: Vec<Cell<(Seconds, f64)>>,
+    /// As it last reported them, but with rounds that no delay lengthens.
+    callers: Vec<Callers>,
 }
 
 /// Like threads that call one service, over and over.
@@ -47,108 +62,152 @@ pub(crate) struct Throttle {
 }
 
 impl<'a> Services<'a> {
-    /// All the jobs list the same services.
-    pub(crate) fn new(jobs: &'a [Job]) -> Self {
-        let quotas = jobs.iter().take(1).flat_map(|job| job.services.iter().map(|it| Quota::new(it, &job.model)));
-        Self { quotas: quotas.collect(), callers: vec![Vec::new(); jobs.len()], limit_changes: 0, delay_changes: 0 }
+    /// Services of one name are one, with the limits that the first job to name each gives it.
+    pub(crate) fn new(jobs: &'a [Job], starts: &[Seconds], is_shared: bool) -> Self {
+        let (mut quotas, mut places, mut clients) = (Vec::<Quota>::new(), BTreeMap::new(), Vec::new());
+        for (job, &start) in jobs.iter().zip(starts) {
+            let mut own = Vec::new();
+            for service in &job.services {
+                let place = *places.entry(&service.name).or_insert(quotas.len());
+                quotas.extend((place == quotas.len()).then(|| Quota::new(service, &job.model)));
+                own.push(place);
+            }
+            let giving_up = vec![Cell::default(); own.len()];
+            clients.push(Client { job, start, quotas: own, giving_up, callers: Vec::new() });
+        }
+        Self { quotas, clients, current: JobId::default(), is_shared, changes: 0 }
+    }
+
+    pub(crate) fn answer_to(&mut self, job: JobId) -> &mut Self {
+        self.current = job;
+        self
+    }
+
+    fn client(&self) -> &Client<'a> {
+        &self.clients[self.current]
+    }
+
+    fn quota(&self, service: usize) -> &Quota<'a> {
+        &self.quotas[self.client().quotas[service]]
+    }
+
+    fn quota_mut(&mut self, service: usize) -> &mut Quota<'a> {
+        &mut self.quotas[self.clients[self.current].quotas[service]]
     }
 
     pub(crate) fn ids(&self) -> std::ops::Range<usize> {
-        0..self.quotas.len()
+        0..self.client().quotas.len()
     }
 
     pub(crate) fn name(&self, service: usize) -> &'a str {
-        &self.quotas[service].service.name
+        &self.quota(service).service.name
     }
 
-    /// When a quota next runs out.
+    /// Counts the changes in what the job's services allow.
+    pub(crate) fn limit_changes(&self) -> u64 {
+        self.ids().map(|service| self.quota(service).limit_changes).sum()
+    }
+
+    /// Likewise in their delays.
+    pub(crate) fn delay_changes(&self) -> u64 {
+        self.ids().map(|service| self.quota(service).delay_changes).sum()
+    }
+
+    /// When a quota next runs out, on the shared clock.
     pub(crate) fn due(&self) -> Instant {
         self.quotas.iter().map(Quota::spent_at).fold(Instant::NEVER, Instant::min)
     }
 
+    /// Spends the quotas that have run out by then, on the shared clock.
+    pub(crate) fn run_out(&mut self, now: Instant) {
+        for quota in self.quotas.iter_mut().filter(|quota| quota.spent_at() <= now) {
+            self.changes += u64::from(quota.advance(now));
+        }
+    }
+
     pub(crate) fn advance(&mut self, now: Instant) {
-        self.limit_changes += u64::from(self.due() <= now);
-        self.quotas.iter_mut().for_each(|quota| quota.advance(now));
+        let now = now + self.client().start;
+        for service in self.ids() {
+            self.changes += u64::from(self.quota_mut(service).advance(now));
+        }
     }
 
     pub(crate) fn set_down(&mut self, service: usize, down: bool, now: Instant) {
         self.advance(now);
-        let quota = &mut self.quotas[service];
+        let quota = self.quota_mut(service);
         quota.outages = if down { quota.outages + 1 } else { quota.outages - 1 };
-        self.limit_changes += 1;
+        quota.limit_changes += 1;
+        self.changes += 1;
     }
 
     pub(crate) fn is_down(&self, service: usize) -> bool {
-        self.quotas[service].outages > 0
+        self.quota(service).outages > 0
     }
 
-    /// The first service that holds this job back.
-    pub(crate) fn throttling(&self, job: JobId) -> Option<usize> {
-        self.callers[job].iter().map(|callers| callers.calls.service).find(|&service| self.quotas[service].held_back)
+    /// The first service that holds the job back.
+    pub(crate) fn throttling(&self) -> Option<usize> {
+        self.client().callers.iter().map(|it| it.calls.service).find(|&service| self.quota(service).held_back)
     }
 
     pub(crate) fn delay(&self, service: usize) -> Seconds {
-        self.quotas[service].delay
+        self.quota(service).delay
     }
 
-    /// `sdk` decides the jitter of the callers' backoff.
-    pub(crate) fn publish(&mut self, service: usize, delay: Seconds, sdk: Sdk) {
-        let quota = &mut self.quotas[service];
-        let before = std::mem::replace(&mut quota.delay, delay);
-        if before != delay {
-            let backoff = quota.service.backoff.filter(|_| delay < DOWN);
-            quota.giving_up = backoff.map_or(0.0, |backoff| backoff.giving_up(delay, quota.service.latency, sdk));
-            self.delay_changes += 1;
+    pub(crate) fn publish(&mut self, service: usize, delay: Seconds) {
+        let quota = self.quota_mut(service);
+        if std::mem::replace(&mut quota.delay, delay) != delay {
+            quota.delay_changes += 1;
+            self.changes += 1;
         }
     }
 
     pub(crate) fn throttle(&self, calls: &[Calls]) -> Throttle {
-        calls.iter().fold(Throttle::default(), |sum, calls| {
-            let quota = &self.quotas[calls.service];
-            Throttle {
-                delay: sum.delay + quota.delay * calls.waits,
-                refusals: sum.refusals + quota.giving_up * calls.calls,
-            }
+        calls.iter().fold(Throttle::default(), |sum, calls| Throttle {
+            delay: sum.delay + self.delay(calls.service) * calls.waits,
+            refusals: sum.refusals + self.giving_up(calls.service) * calls.calls,
         })
+    }
+
+    /// Each job backs off in its own way.
+    fn giving_up(&self, service: usize) -> f64 {
+        let (client, delay) = (self.client(), self.delay(service));
+        let (own, known) = (&client.job.services[service], &client.giving_up[service]);
+        if known.get().0 != delay {
+            let backoff = own.backoff.filter(|_| delay < DOWN);
+            known.set((delay, backoff.map_or(0.0, |backoff| backoff.giving_up(delay, own.latency, client.job.sdk))));
+        }
+        known.get().1
     }
 
     /// The least delay that keeps a service within its limits, where this job would make `own(delay)` calls a second,
     /// and the other jobs' callers change nothing but their pace. The last call of `own` is with the answer.
-    pub(crate) fn least_delay(
-        &mut self,
-        job: JobId,
-        service: usize,
-        mut own: impl FnMut(&mut Self, Seconds) -> Calls,
-    ) -> Seconds {
+    pub(crate) fn least_delay(&mut self, service: usize, mut own: impl FnMut(&mut Self, Seconds) -> Calls) -> Seconds {
         if self.is_down(service) {
             own(self, DOWN);
             return DOWN;
         }
-        let others = JobId::zip(&self.callers).filter(|&(other, _)| other != job).flat_map(|(_, callers)| callers);
-        let (others, present): (Vec<_>, _) = (others.copied().collect(), self.delay(service));
-        let before = if present < DOWN { present } else { Seconds::ZERO };
+        let before = Some(self.delay(service)).filter(|&delay| delay < DOWN).unwrap_or_default();
         Seconds(least_that_fits(before.0, 1e-2, TOLERANCE, |delay| {
-            let mut calls = own(self, Seconds(delay));
-            calls.add(&demand(&others, service, Seconds::ZERO, Seconds(delay)), 1.0);
-            self.quotas[service].pressure(&calls)
+            let (mut calls, quota) = (own(self, Seconds(delay)), self.quota(service));
+            let others = quota.callers.iter().filter(|(job, _)| *job != self.current).map(|(_, callers)| callers);
+            calls.add(&demand(others, Seconds::ZERO, Seconds(delay)), 1.0);
+            quota.pressure(&calls)
         }))
     }
 
-    /// Records a job's callers from now on, and logs each service that starts or stops holding callers back.
-    pub(crate) fn report(
-        &mut self,
-        job: JobId,
-        callers: impl IntoIterator<Item = Callers>,
-        now: Instant,
-        log: &mut Log,
-    ) {
+    /// Records the job's callers from now on, and logs each service that starts or stops holding callers back.
+    pub(crate) fn report(&mut self, callers: impl IntoIterator<Item = Callers>, now: Instant, log: &mut Log) {
         self.advance(now);
-        self.callers[job].clear();
+        let (job, mut own) = (self.current, std::mem::take(&mut self.clients[self.current].callers));
+        own.clear();
         let unhindered =
-            |it: Callers| Callers { round: it.round - self.quotas[it.calls.service].delay * it.calls.waits, ..it };
-        self.callers[job].extend(callers.into_iter().map(unhindered));
-        for (service, quota) in self.quotas.iter_mut().enumerate() {
-            let per_s = demand(self.callers.iter().flatten(), service, Seconds::ZERO, quota.delay);
+            |it: Callers| Callers { round: it.round - self.delay(it.calls.service) * it.calls.waits, ..it };
+        own.extend(callers.into_iter().map(unhindered));
+        for service in self.ids() {
+            let (is_shared, quota) = (self.is_shared, self.quota_mut(service));
+            quota.callers.retain(|(other, _)| *other != job);
+            quota.callers.extend(own.iter().filter(|it| it.calls.service == service).map(|&it| (job, it)));
+            let per_s = demand(quota.callers.iter().map(|(_, it)| it), Seconds::ZERO, quota.delay);
             let held_back = quota.delay > Seconds::ZERO && per_s.calls > 0.0;
             if held_back != quota.held_back && quota.outages == 0 {
                 log.add(now, EventKind::Throttling, || match held_back {
@@ -159,26 +218,32 @@ impl<'a> Services<'a> {
                 });
             }
             quota.serve(&per_s, held_back);
+            if is_shared {
+                quota.record(&per_s);
+            }
         }
+        self.clients[job].callers = own;
     }
 
-    /// Takes a job's callers away, and says what the services have seen so far.
-    pub(crate) fn leave(&mut self, job: JobId, now: Instant) -> BTreeMap<String, ServiceRun> {
-        self.limit_changes += u64::from(!self.callers[job].is_empty());
-        self.report(job, [], now, &mut Log::default());
-        self.quotas.iter().map(|quota| (quota.service.name.clone(), quota.run.clone())).collect()
+    /// Takes the job's callers away, and says what its services have seen so far.
+    pub(crate) fn leave(&mut self, now: Instant) -> BTreeMap<String, ServiceRun> {
+        for service in self.ids().filter(|_| self.is_shared).collect::<Vec<_>>() {
+            self.quota_mut(service).limit_changes += 1;
+            self.changes += 1;
+        }
+        self.report([], now, &mut Log::default());
+        self.ids().map(|service| (self.name(service).into(), self.quota(service).run.clone())).collect()
+    }
+
+    pub(crate) fn into_loads(self) -> BTreeMap<String, Vec<ServiceLoad>> {
+        self.quotas.into_iter().map(|quota| (quota.service.name.clone(), quota.loads)).collect()
     }
 }
 
-/// The calls a second to a service, if its delay went from `present` to `delay` and nothing else changed.
-pub(crate) fn demand<'a>(
-    callers: impl IntoIterator<Item = &'a Callers>,
-    service: usize,
-    present: Seconds,
-    delay: Seconds,
-) -> Calls {
+/// The calls a second to one service, if its delay went from `present` to `delay` and nothing else changed.
+pub(crate) fn demand<'a>(callers: impl IntoIterator<Item = &'a Callers>, present: Seconds, delay: Seconds) -> Calls {
     let mut total = Calls::default();
-    for Callers { threads, calls, round } in callers.into_iter().filter(|it| it.calls.service == service) {
+    for Callers { threads, calls, round } in callers {
         let unhindered = (*round - present * calls.waits).max(Seconds(f64::MIN_POSITIVE));
         total.add(calls, threads / (unhindered + delay * calls.waits).0);
     }

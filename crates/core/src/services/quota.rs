@@ -1,20 +1,29 @@
-//! One service's limits, and what the job has asked of it.
+//! One service's limits, and what the jobs have asked of it.
 //!
 //! A quota window is taken as a token bucket: a job may run over the limit until it has used one window's worth more,
 //! and is then held to the limit evenly. A real quota may instead stop and start callers around the same mean.
 
+use super::Callers;
+use crate::ids::JobId;
 use crate::pipeline::Calls;
 use crate::units::Instant;
-use crate::{BytesPerSecond, Model, Seconds, Service, ServiceRun};
+use crate::{BytesPerSecond, Model, Seconds, Service, ServiceLoad, ServiceRun};
+
+/// A load is recorded again once it has moved by this share.
+const WORTH_RECORDING: f64 = 0.01;
 
 pub(crate) struct Quota<'a> {
     pub service: &'a Service,
     /// Outages under way.
     pub outages: u32,
     pub held_back: bool,
-    /// Added to each call, and the chance that a call then runs out of retries.
+    /// Added to each call.
     pub delay: Seconds,
-    pub giving_up: f64,
+    pub callers: Vec<(JobId, Callers)>,
+    /// Count the changes in what it allows, and in its delay.
+    pub limit_changes: u64,
+    pub delay_changes: u64,
+    pub loads: Vec<ServiceLoad>,
     bursting: bool,
     /// The credit at which a spent quota allows a new burst.
     refilled: Seconds,
@@ -35,7 +44,10 @@ impl<'a> Quota<'a> {
             outages: 0,
             held_back: false,
             delay: Seconds::ZERO,
-            giving_up: 0.0,
+            callers: Vec::new(),
+            limit_changes: 0,
+            delay_changes: 0,
+            loads: Vec::new(),
             bursting,
             refilled,
             credit,
@@ -61,13 +73,28 @@ impl<'a> Quota<'a> {
         }
     }
 
-    pub(crate) fn advance(&mut self, now: Instant) {
+    /// Returns whether the burst has spent the quota.
+    pub(crate) fn advance(&mut self, now: Instant) -> bool {
+        // Two jobs' clocks may round one moment differently.
+        let now = now.max(self.since);
         let (spent, span, window) = (self.spent_at() <= now, now - self.since, self.service.quota_window);
         self.since = now;
         self.credit = if spent { Seconds::ZERO } else { (self.credit + span * (1.0 - self.share_used)).min(window) };
         self.bursting = self.credit > if self.bursting { Seconds::ZERO } else { self.refilled };
         if self.held_back {
             self.run.throttled += span;
+        }
+        self.limit_changes += u64::from(spent);
+        spent
+    }
+
+    pub(super) fn record(&mut self, per_s: &Calls) {
+        let at = self.since.since_start();
+        self.loads.pop_if(|last| last.at == at);
+        let before = self.loads.last().map_or(0.0, |last| last.elements_per_s);
+        if (per_s.elements - before).abs() > before * WORTH_RECORDING {
+            let share = self.service.share_of_limits(per_s);
+            self.loads.push(ServiceLoad { at, elements_per_s: per_s.elements, share });
         }
     }
 

@@ -24,7 +24,7 @@ pub(super) fn bundles(stage: &Stage, job: &Job) -> f64 {
 pub(super) fn check(job: &Job, pipeline: &Pipeline) -> Result<(), Refusal> {
     let refuse = |step, message| Err(Refusal { step, message });
     let options = &job.options;
-    let shapes = pipeline.pools.iter().map(|&hints| Shape::new(job, options.machine.memory, hints));
+    let shapes = pipeline.pools.iter().map(|hints| Shape::new(job, hints.machine(job), hints.gpus(job)));
     let (threads, workers) =
         (shapes.map(|shape| shape.threads as usize).max().unwrap_or(0), job.most_workers() as usize);
     if threads > ThreadKey::INDICES / 2 || workers > WorkerKey::INDICES / 2 || (threads * workers) as f64 > MOST_THREADS
@@ -35,6 +35,12 @@ pub(super) fn check(job: &Job, pipeline: &Pipeline) -> Result<(), Refusal> {
             None,
             format!("{workers} workers of {threads} threads are too many to simulate; the limits are {limits}"),
         );
+    }
+    let without_gpus = pipeline.stages.iter().filter(|stage| pipeline.pools[stage.pool].gpus(job).is_none());
+    if job.steps.iter().any(|step| step.gpu.is_some())
+        && let Some(step) = without_gpus.flat_map(Stage::steps).find(|&step| job.steps[step].gpu.is_some())
+    {
+        return refuse(Some(step), format!("step \"{}\" uses a GPU, and its workers have none", job.steps[step].name));
     }
     let (simulated, bundles) = (pipeline.stages.iter(), |stage: &Stage| bundles(stage, job));
     let total: f64 = simulated.clone().map(bundles).sum();

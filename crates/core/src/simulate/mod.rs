@@ -6,91 +6,88 @@ mod verdict;
 use std::cell::Cell;
 
 use crate::batch::{ATTEMPTS, Batch};
-use crate::engine::{self, Engine, Finished, Running};
+use crate::engine::{self, Engine, Running, Simulated};
 use crate::ids::{Id, JobId};
 use crate::pipeline::Pipeline;
 use crate::pool::start_up;
 use crate::services::Services;
 use crate::streaming::{Exact, Fluid, Streaming};
-use crate::{Cause, Detail, Failure, Fault, Job, Mode, Refusal, Run, Scope, Seconds, Service};
+use crate::{Cause, Detail, Failure, Job, Mode, Refusal, Run, Scope, Seconds, Together};
+
+/// A job of a fleet, and when it is submitted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Submission {
+    pub job: Job,
+    pub at: Seconds,
+}
+
+/// How the jobs of one simulation stand to each other.
+#[derive(Clone, Copy)]
+struct Setting<'a> {
+    starts: &'a [Seconds],
+    max_vcpus: Option<u32>,
+    is_fleet: bool,
+}
+
+const ALONE: Setting = Setting { starts: &[Seconds::ZERO], max_vcpus: None, is_fleet: false };
 
 /// Runs the job. A job that fails is a [`Run`] like any other.
 pub fn simulate(job: &Job, detail: Detail) -> Result<Run, Refusal> {
-    Ok(simulate_together(std::slice::from_ref(job), detail)?.remove(0))
+    Ok(simulate_all(std::slice::from_ref(job), ALONE, detail)?.runs.remove(0))
 }
 
-/// Runs the jobs on one clock, all submitted at once. Services of one name are shared, with the limits that the first
-/// job to name each gives it.
-pub fn simulate_together(jobs: &[Job], detail: Detail) -> Result<Vec<Run>, Refusal> {
-    let shared = sharing_services(jobs);
-    let pipelines = shared.iter().map(Pipeline::new).collect::<Result<Vec<_>, _>>()?;
-    shared.iter().zip(&pipelines).try_for_each(|(job, pipeline)| limits::check(job, pipeline))?;
+/// Runs the jobs on one clock. Services of one name are shared, with the limits that the first job to name each gives
+/// it. Under `max_vcpus`, a pool gets the workers that there is room for when it asks.
+pub fn simulate_together(fleet: Vec<Submission>, max_vcpus: Option<u32>, detail: Detail) -> Result<Together, Refusal> {
+    let (jobs, starts): (Vec<_>, Vec<_>) = fleet.into_iter().map(|it| (it.job, it.at)).unzip();
+    simulate_all(&jobs, Setting { starts: &starts, max_vcpus, is_fleet: true }, detail)
+}
+
+fn simulate_all(jobs: &[Job], setting: Setting, detail: Detail) -> Result<Together, Refusal> {
+    let pipelines = jobs.iter().map(Pipeline::new).collect::<Result<Vec<_>, _>>()?;
+    jobs.iter().zip(&pipelines).try_for_each(|(job, pipeline)| limits::check(job, pipeline))?;
     let efforts = vec![Cell::new(0.0); jobs.len()];
     let run = |jobs: &[Job], detail, unlimited_memory| {
-        let mut finished = run_once(jobs, &pipelines, &[], detail, unlimited_memory);
+        let mut simulated = run_once(jobs, &pipelines, setting, &[], detail, unlimited_memory);
         // Only a run shows whether a stream passes a hard limit. If it does, its figures are those of a stalled job.
-        if finished.iter().any(|it| it.stuck.is_some()) {
-            let stuck: Vec<_> = finished.into_iter().map(|it| it.stuck).collect();
-            finished = run_once(jobs, &pipelines, &stuck, detail, unlimited_memory);
+        if simulated.finished.iter().any(|it| it.stuck.is_some()) {
+            let stuck: Vec<_> = simulated.finished.into_iter().map(|it| it.stuck).collect();
+            simulated = run_once(jobs, &pipelines, setting, &stuck, detail, unlimited_memory);
         }
-        efforts.iter().zip(&finished).for_each(|(sum, it)| sum.update(|sum| sum + it.run.effort));
-        finished
+        efforts.iter().zip(&simulated.finished).for_each(|(sum, it)| sum.update(|sum| sum + it.run.effort));
+        simulated
     };
-    let mut runs =
-        verdict::judge(run(&shared, detail, false), &shared, &pipelines, |jobs| run(jobs, Detail::NONE, false));
-    if runs.iter().any(|run| run.oom_kills > 0) {
-        let unlimited = run(&shared, Detail::NONE, true);
+    let Simulated { finished, vcpus, services } = run(jobs, detail, false);
+    let mut runs = verdict::judge(finished, jobs, &pipelines, |jobs| run(jobs, Detail::NONE, false).finished);
+    if runs.iter().any(|run| run.oom_kills > 0 || run.gpu.is_some_and(|gpu| gpu.fill() > 1.0)) {
+        let unlimited = run(jobs, Detail::NONE, true).finished;
         runs.iter_mut().zip(unlimited).for_each(|(run, unlimited)| note_memory_needed(run, unlimited.run));
     }
-    for ((run, job), effort) in runs.iter_mut().zip(jobs).zip(&efforts) {
-        run.effort = effort.get();
-        run.services.retain(|name, _| job.services.iter().any(|service| service.name == *name));
-    }
-    Ok(runs)
-}
-
-/// The jobs, each with the services of all.
-fn sharing_services(jobs: &[Job]) -> Vec<Job> {
-    let (mut services, mut jobs) = (Vec::<Service>::new(), jobs.to_vec());
-    for job in &mut jobs {
-        let mut place_of = |service: &Service| {
-            services.iter().position(|known| known.name == service.name).unwrap_or_else(|| {
-                services.push(service.clone());
-                services.len() - 1
-            })
-        };
-        let places: Vec<_> = job.services.iter().map(&mut place_of).collect();
-        job.steps.iter_mut().filter_map(|step| step.call.as_mut()).for_each(|call| call.service = places[call.service]);
-        for fault in &mut job.faults {
-            if let Fault::Outage { service, .. } = fault {
-                *service = places[*service];
-            }
-        }
-    }
-    jobs.iter_mut().for_each(|job| job.services.clone_from(&services));
-    jobs
+    runs.iter_mut().zip(&efforts).for_each(|(run, effort)| run.effort = effort.get());
+    Ok(Together { runs, vcpus, services })
 }
 
 fn run_once(
     jobs: &[Job],
     pipelines: &[Pipeline],
+    Setting { starts, max_vcpus, is_fleet }: Setting,
     stuck: &[Option<Failure>],
     detail: Detail,
-    unlimited_memory: bool,
-) -> Vec<Finished> {
-    let engines = JobId::zip(jobs.iter().zip(pipelines)).map(|(id, (job, pipeline))| -> Box<dyn Running> {
-        let plan = (id, job, pipeline);
+    unlimited: bool,
+) -> Simulated {
+    let submit = |id: JobId, quota| -> Box<dyn Running> {
+        let plan @ (job, pipeline) = (&jobs[id], &pipelines[id]);
         if !job.is_streaming() {
-            return Box::new(Engine::new(plan, detail, unlimited_memory, |it| Batch::new(it, ATTEMPTS)));
+            return Box::new(Engine::new(plan, quota, detail, unlimited, |it| Batch::new(it, ATTEMPTS)));
         }
         let stuck = stuck.get(id.index()).cloned().flatten();
-        let bounded = stuck.map_or_else(|| run_bounded_stages(job, pipeline, unlimited_memory), Err);
+        let bounded = stuck.map_or_else(|| run_bounded_stages(job, pipeline, unlimited), Err);
         match job.model.exact {
-            true => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Exact>::new(it, bounded))),
-            false => Box::new(Engine::new(plan, detail, unlimited_memory, |it| Streaming::<Fluid>::new(it, bounded))),
+            true => Box::new(Engine::new(plan, quota, detail, unlimited, |it| Streaming::<Exact>::new(it, bounded))),
+            false => Box::new(Engine::new(plan, quota, detail, unlimited, |it| Streaming::<Fluid>::new(it, bounded))),
         }
-    });
-    engine::run(engines.collect(), Services::new(jobs))
+    };
+    engine::run(starts, max_vcpus, Services::new(jobs, starts, is_fleet), submit)
 }
 
 /// How long a streaming job's first pool takes over its bounded stages, run as a batch job of their own, or why it
@@ -103,9 +100,11 @@ fn run_bounded_stages(job: &Job, pipeline: &Pipeline, unlimited_memory: bool) ->
     (batch.options.autoscaling, batch.options.vertical_scaling, batch.options.threads) = (None, None, None);
     batch.model.shutdown_time = Seconds::ZERO;
     // A streaming job retries a bundle without end.
-    let plan = (JobId::default(), &batch, pipeline);
-    let engine = Engine::new(plan, Detail::NONE, unlimited_memory, |it| Batch::new(it, u8::MAX));
-    let run = engine::run(vec![Box::new(engine)], Services::new(std::slice::from_ref(&batch))).remove(0).run;
+    let submit = |_, _| -> Box<dyn Running> {
+        Box::new(Engine::new((&batch, pipeline), None, Detail::NONE, unlimited_memory, |it| Batch::new(it, u8::MAX)))
+    };
+    let services = Services::new(std::slice::from_ref(&batch), ALONE.starts, false);
+    let run = engine::run(ALONE.starts, None, services, submit).finished.remove(0).run;
     match run.failure {
         Some(failure) => {
             Err(Failure { message: format!("a bounded stage never ends: {}", failure.message), ..failure })
@@ -116,6 +115,12 @@ fn run_bounded_stages(job: &Job, pipeline: &Pipeline, unlimited_memory: bool) ->
 
 /// Says how much memory a run that had kills needed, from the same run with no limit on it.
 fn note_memory_needed(run: &mut Run, unlimited: Run) {
+    if let Some((gpu, wanted)) = run.gpu.as_mut().zip(unlimited.gpu).filter(|(gpu, _)| gpu.fill() > 1.0) {
+        gpu.memory_needed = gpu.memory_needed.max(wanted.memory_needed);
+        if let Some(failure) = run.failure.as_mut().filter(|failure| failure.cause == Cause::OutOfGpuMemory) {
+            failure.message += &format!("; a GPU needs {} and has {}", gpu.memory_needed, gpu.memory_limit);
+        }
+    }
     if run.oom_kills > 0 && unlimited.memory.needed > run.memory.needed {
         (run.memory.needed, run.memory.parts) = (unlimited.memory.needed, unlimited.memory.parts);
         if run.pools.len() > 1 {

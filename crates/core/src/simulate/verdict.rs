@@ -56,19 +56,19 @@ fn until_decided(
 ) -> Option<Vec<Finished>> {
     let (mut jobs, mut latest) = (jobs.to_vec(), None::<Vec<Finished>>);
     for _ in 0..EXTENSIONS {
-        let mut longer = false;
-        for ((job, finished), pipeline) in jobs.iter_mut().zip(latest.as_deref().unwrap_or(first)).zip(pipelines) {
-            let Mode::Streaming { duration } = job.mode else { continue };
-            let undecided =
-                if finished.open_ended { duration + (duration * 3.0).min(LONGEST_EXTENSION) } else { duration };
-            let wanted = undecided.max(job.whole_scenario());
-            if wanted > duration {
-                (job.mode, longer) = (Mode::Streaming { duration: wanted }, true);
-                job.model.exact &= pipeline.stages.iter().map(|stage| bundles(stage, job)).sum::<f64>() <= MOST_BUNDLES;
-            }
-        }
-        if !longer {
+        let more = |(job, finished): (&Job, &Finished)| {
+            let Mode::Streaming { duration } = job.mode else { return Seconds::ZERO };
+            let undecided = if finished.open_ended { (duration * 3.0).min(LONGEST_EXTENSION) } else { Seconds::ZERO };
+            undecided.max(job.whole_scenario() - duration)
+        };
+        // All streams go on, or one would seem to catch up on what the others leave it when they end.
+        let more = jobs.iter().zip(latest.as_deref().unwrap_or(first)).map(more).fold(Seconds::ZERO, Seconds::max);
+        if more.0 < 1e-6 {
             break;
+        }
+        for (job, pipeline) in jobs.iter_mut().zip(pipelines).filter(|(job, _)| job.is_streaming()) {
+            job.mode = Mode::Streaming { duration: job.duration() + more };
+            job.model.exact &= pipeline.stages.iter().map(|stage| bundles(stage, job)).sum::<f64>() <= MOST_BUNDLES;
         }
         latest = Some(run(&jobs));
     }
@@ -100,6 +100,7 @@ fn take_verdict(run: &mut Run, whole: &Run) {
     if !stream.launch.settled && longer.launch.settled && longer.catches_up {
         (stream.launch, stream.latency, stream.cost_per_hour_usd) =
             (longer.launch, longer.latency, longer.cost_per_hour_usd);
+        (stream.cost_period, stream.commitment) = (longer.cost_period, longer.commitment);
         run.cost_per_month_usd = whole.cost_per_month_usd;
     }
 }

@@ -168,7 +168,7 @@ fn cause(
         return named(BacklogCause::Outage, services.name(service));
     } else if pools.iter().any(|pool| pool.last_kill.is_some_and(|(at, _)| killed(at))) {
         return (BacklogCause::OutOfMemory, None);
-    } else if let Some(service) = services.throttling(cluster.id) {
+    } else if let Some(service) = services.throttling() {
         return named(BacklogCause::Throttling, services.name(service));
     } else if pending.more_workers {
         return (BacklogCause::Autoscaling, None);
@@ -180,8 +180,10 @@ fn cause(
     for (pool, before) in pools.iter().zip(before).filter(|(pool, _)| pool.size() > 0) {
         let mut time = pool.thread_time();
         time.add(before, -1.0);
-        let (queued, vcpus) =
-            (time.cpu_queue + time.lock_queue + time.bandwidth_queue, pool.size() * pool.spec().shape.machine.vcpus);
+        let (queued, vcpus) = (
+            time.cpu_queue + time.lock_queue + time.gpu_queue + time.bandwidth_queue,
+            pool.size() * pool.spec().shape.machine.vcpus,
+        );
         if time.retry_delay > time.total() / 2.0 {
             let step = queues.stages.iter().find_map(|stage| stage.culprit(Cause::WorkItemFailed, job));
             return (BacklogCause::Retries, step.map(|step| step.name.clone()));

@@ -3,6 +3,7 @@
 
 use super::autoscaler::Autoscaler;
 use super::queues::Queues;
+use super::spending::bill;
 use crate::engine::Cluster;
 use crate::units::{Instant, Rate};
 use crate::{Launch, Seconds};
@@ -67,7 +68,7 @@ impl Launching {
         now: Instant,
     ) -> bool {
         if now == queues.start {
-            self.cost_at_start = cost_usd(cluster, queues, now);
+            self.cost_at_start = bill(cluster, queues, now).total;
             self.cost_usd = self.cost_at_start;
         } else if !self.over {
             let first_rate = *self.first_rate.get_or_insert(queues.rate());
@@ -96,7 +97,7 @@ impl Launching {
             self.least_before = std::mem::replace(&mut self.least, f64::INFINITY);
         }
         if lasts {
-            (self.until, self.cost_usd, self.backlog_peak) = (now, cost_usd(cluster, queues, now), lag_peak);
+            (self.until, self.cost_usd, self.backlog_peak) = (now, bill(cluster, queues, now).total, lag_peak);
         }
         self.over = !self.left_a_backlog && autoscaler.is_content_since(self.until);
         lasts
@@ -110,11 +111,6 @@ impl Launching {
             cost_usd: self.cost_usd,
         }
     }
-}
-
-/// From submission.
-pub(super) fn cost_usd(cluster: &Cluster, queues: &Queues, now: Instant) -> f64 {
-    cluster.job.prices.bill(&cluster.pools.paid(now).usage(queues.tally.totals.metered, now, cluster.job)).total
 }
 
 /// Each stage sets up when the first elements reach it, so their times add; and a window's first firing comes late.

@@ -105,7 +105,7 @@ pub(super) fn fit(queues: &mut [Queue], room_after: f64, workers: f64, shape: &S
     // The time that some work takes of the whole pool, or of a service; and the time that it takes on one thread.
     let of_pool = |demand: &Demand| {
         let of_services = demand.calls.iter().map(|calls| Seconds(job.services[calls.service].share_of_limits(calls)));
-        of_services.fold(shape.vm_time(demand, machine.speed) / workers, Seconds::max)
+        of_services.fold(shape.vm_time(demand, machine.speed).max(shape.gpu_time(demand)) / workers, Seconds::max)
     };
     let alone = |demand: &Demand| shape.time_alone(demand, machine.speed);
     // The elements that are cleared in some time, when they are spread over so many keys.

@@ -15,6 +15,7 @@ mod limits;
 mod queue;
 mod queues;
 mod server;
+mod spending;
 mod tally;
 mod verdict;
 mod windows;
@@ -25,9 +26,10 @@ pub(crate) use limits::bundles_per_s;
 
 use autoscaler::Autoscaler;
 use history::{History, Pending};
-use launch::{Launching, cost_usd};
+use launch::Launching;
 use queues::Queues;
 use server::Server;
+use spending::Spending;
 use tally::{Peaks, Processed};
 use verdict::Verdict;
 
@@ -49,6 +51,7 @@ pub(crate) struct Streaming<'a, S> {
     launch: Launching,
     history: History,
     verdict: Verdict,
+    spending: Spending,
     /// By stage: its peak of traffic, over its mean.
     busiest: Vec<f64>,
     /// Why the stream is never processed, if it is not.
@@ -64,6 +67,7 @@ pub(crate) struct Streaming<'a, S> {
 impl<'a, S: Server<'a>> Streaming<'a, S> {
     /// The first workers spend the time `bounded` on the bounded stages, since side inputs must be complete.
     pub(crate) fn new(cluster: &mut Cluster<'a>, bounded: Result<Seconds, Failure>) -> Self {
+        let bounded = cluster.pools.refusal().map_or(bounded, Err);
         let bounded_time = *bounded.as_ref().unwrap_or(&(cluster.job.duration() * 2.0));
         let start = Instant::START + start_up(cluster.job);
         let queues = Queues::new(cluster.job, cluster.stages, start);
@@ -81,6 +85,7 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
             launch,
             history,
             verdict,
+            spending: Spending::default(),
             never_starts: bounded.err(),
             busiest: vec![0.0; cluster.stages.len()],
             end: start + cluster.job.duration(),
@@ -103,9 +108,10 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
         let queues = self.server.queues();
         self.busiest.iter_mut().zip(&queues.traffic).for_each(|(busiest, &traffic)| *busiest = busiest.max(traffic));
         let pending = Pending { more_workers: self.autoscaler.is_growing(), setup: self.launch.is_setting_up(now) };
+        self.spending.note(cluster, queues, now);
         let behind = self.verdict.note(queues, now);
         self.history.note(cluster, services, queues, behind, pending, now);
-        let throttled = services.throttling(cluster.id).is_some();
+        let throttled = services.throttling().is_some();
         let resized =
             self.autoscaler.due() <= now && now < self.end && self.autoscaler.look(cluster, queues, throttled, now);
         self.disturbed |= resized;
@@ -132,10 +138,13 @@ impl<'a, S: Server<'a>> Streaming<'a, S> {
     fn stall(&self, cluster: &Cluster, services: &Services, now: Instant) -> Failure {
         let kill = cluster.pools.iter().filter_map(|pool| pool.last_kill).find(|&(at, _)| now - at < Seconds::HOUR);
         let (cause, message) =
-            match (kill, services.ids().find(|&service| services.is_down(service)), services.throttling(cluster.id)) {
+            match (kill, services.ids().find(|&service| services.is_down(service)), services.throttling()) {
                 (_, Some(service), _) => (Cause::ServiceUnavailable, format!("\"{}\" is down", services.name(service))),
                 (Some((_, cause @ Cause::GcThrashing)), ..) => {
                     (cause, "the JVMs thrash in garbage collection and restart, again and again".into())
+                }
+                (Some((_, cause @ Cause::OutOfGpuMemory)), ..) => {
+                    (cause, "the GPUs run out of memory, again and again".into())
                 }
                 (Some((_, cause)), ..) => (cause, "the workers run out of memory and restart, again and again".into()),
                 (.., Some(service)) if self.server.queues().tally.totals.retries > 0.0 => (
@@ -252,6 +261,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
         let settled = launch.settled && self.launch.until < now;
         let (since, paid) =
             if settled { (self.launch.until, launch.cost_usd) } else { (queues.start, self.launch.cost_at_start) };
+        let (commitment, cover) = self.spending.finish(cluster, since, now);
+        let hourly = (spending::bill(cluster, queues, now).total - paid) / ((now - since) / Seconds::HOUR);
         let progress = if tally.totals.arrived > 0.0 { 1.0 - backlog_elements / tally.totals.arrived } else { 1.0 };
         // What got through before a job stalled or fell behind says little of what it will do.
         let unfinished = queues.all.iter().filter(|_| !outcome.works()).flat_map(|queue| queue.line.runs());
@@ -275,7 +286,8 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
             effort: self.steps * queues.all.len() as f64 * QUEUE_EFFORT,
             throughput: Rate::of(tally.totals.arrived - backlog_elements, duration),
             retries: tally.totals.retries.round() as u64,
-            metered: tally.totals.metered,
+            metered: spending::metered(queues),
+            cover,
             stages: cluster.stages.iter().zip(&tally.totals.stages).zip(&tally.peaks).map(count).collect(),
             streaming: Some(StreamingRun {
                 latency: tally.latency(settled, unfinished, now),
@@ -292,7 +304,9 @@ impl<'a, S: Server<'a>> Workload for Streaming<'a, S> {
                 window_state_peak,
                 dropped_late_per_s: findings::dropped_late(queues).0,
                 short_batches: findings::short_batches(queues),
-                cost_per_hour_usd: (cost_usd(cluster, queues, now) - paid) / ((now - since) / Seconds::HOUR),
+                cost_per_hour_usd: hourly - commitment.map_or(0.0, |it| it.saves_per_hour_usd),
+                cost_period: now - since,
+                commitment,
                 capacity_per_s: None,
             }),
         }

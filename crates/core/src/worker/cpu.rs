@@ -1,5 +1,5 @@
 //! How fast each class of thread on one VM runs, given all the others: they share the vCPUs, the locks that they visit
-//! (Python's interpreters, and served models), and the VM's disk and network.
+//! (Python's interpreters, served models and GPUs), and the VM's disk and network.
 //!
 //! A mix of classes is solved as the one-class network with the same mean and variance of runnable threads. That is
 //! exact for one class. A lock is a network of its own, and a thread queued for it counts as waiting on the VM.
@@ -22,8 +22,9 @@ pub(crate) struct Class {
     pub transfer: f64,
     /// From 0 for costs that vary like an exponential to 1 for constant costs, which fall into step behind a lock.
     pub steadiness: f64,
-    /// Solved: time queued for locks.
+    /// Solved: time queued for the locks that are held on a vCPU, and for the GPUs.
     pub lock_queue: f64,
+    pub gpu_queue: f64,
     /// Solved: time queued for the disk or network.
     pub transfer_queue: f64,
     /// Solved: the part of `cpu` under locks that threads queue for.
@@ -39,7 +40,7 @@ pub(crate) struct Lock {
     pub copies: u32,
 }
 
-/// The part of a class's `cpu` that holds one lock.
+/// The part of a class's `cpu` that holds one lock, or of its `wait` that holds a GPU.
 #[derive(Clone, Copy, Debug)]
 struct Visit {
     lock: Lock,
@@ -64,12 +65,22 @@ impl Lock {
     pub(crate) fn of_processes(first: u32, copies: u32) -> Self {
         Self { id: first, holders: 1, copies }
     }
+
+    const GPUS: u32 = u32::MAX;
+
+    pub(crate) fn of_gpus(slots: u32) -> Self {
+        Self { id: Self::GPUS, holders: slots, copies: 1 }
+    }
+
+    pub(crate) fn of_model(step: usize, copies: u32) -> Self {
+        Self { id: Self::GPUS - 1 - step as u32, holders: copies, copies: 1 }
+    }
 }
 
 impl Class {
     /// Seconds that one second of length takes.
     pub(crate) fn pace(&self, stretch: f64) -> f64 {
-        self.cpu * stretch + self.lock_queue + self.wait + self.transfer_queue
+        self.cpu * stretch + self.lock_queue + self.gpu_queue + self.wait + self.transfer_queue
     }
 }
 
@@ -150,8 +161,8 @@ impl Sharing {
         let mut runnable = Runnable::default();
         self.classes.iter_mut().for_each(|class| class.contended = 0.0);
         for visits in self.visits.chunk_by(|a, b| a.lock == b.lock) {
-            let Lock { holders, copies, .. } = visits[0].lock;
-            if threads_at(visits, &self.classes) > f64::from(holders) {
+            let Lock { id, holders, copies } = visits[0].lock;
+            if id != Lock::GPUS && threads_at(visits, &self.classes) > f64::from(holders) {
                 let mut holding = 0.0;
                 for visit in visits {
                     let class = &mut self.classes[visit.class];
@@ -180,13 +191,16 @@ fn share_lock(visits: &mut [Visit], classes: &mut [Class], stretch: f64) {
     if threads <= holders {
         return;
     }
-    let lock = Servers::plain(holders);
+    let (lock, is_gpu) = (Servers::plain(holders), visits[0].lock.id == Lock::GPUS);
+    // Busy vCPUs do not slow a GPU.
+    let held = if is_gpu { 1.0 } else { stretch };
     fixed_point(1.0, 1.0, threads / holders, TOLERANCE, |lock_stretch| {
         let (mut at_lock, mut steady) = (Runnable::default(), 0.0);
         for visit in visits.iter_mut() {
-            let (class, queue) = (&mut classes[visit.class], visit.time * stretch * (lock_stretch - 1.0));
-            class.lock_queue = (class.lock_queue - std::mem::replace(&mut visit.queue, queue)).max(0.0) + queue;
-            let share = visit.time * stretch * lock_stretch / class.pace(stretch);
+            let (class, queue) = (&mut classes[visit.class], visit.time * held * (lock_stretch - 1.0));
+            let total = if is_gpu { &mut class.gpu_queue } else { &mut class.lock_queue };
+            *total = (*total - std::mem::replace(&mut visit.queue, queue)).max(0.0) + queue;
+            let share = visit.time * held * lock_stretch / class.pace(stretch);
             at_lock.add(class.threads / copies, share);
             steady += class.threads / copies * share * class.steadiness;
         }

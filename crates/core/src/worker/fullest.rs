@@ -23,6 +23,8 @@ pub(crate) struct Fullest {
     /// The fullest since each reader last took it.
     since_sample: (Bytes, [Bytes; 5]),
     since_check: Bytes,
+    /// The most that was asked of one GPU.
+    pub gpu: Bytes,
 }
 
 /// What the steps hold on a VM.
@@ -38,7 +40,7 @@ impl Fullest {
     #[inline]
     pub(super) fn observe(&mut self, memory: &Memory, spec: &Spec, list: impl FnOnce() -> Contents) {
         let wanted = memory.total();
-        self.since_check = self.since_check.max(wanted);
+        (self.since_check, self.gpu) = (self.since_check.max(wanted), self.gpu.max(memory.gpu));
         if wanted > self.since_sample.0 {
             self.since_sample = (wanted, memory.fitted(&spec.shape));
         }

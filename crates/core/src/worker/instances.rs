@@ -2,7 +2,7 @@
 //! stage, discarded on an exception, and evicted once their stage goes quiet. What a process or a VM has loaded stays
 //! until it dies, as a singleton does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::memory::Memory;
 use crate::ids::StageId;
@@ -16,6 +16,8 @@ pub(crate) struct Instances {
     pools: BTreeMap<(StageId, u32), InstancePool>,
     /// By step and holder.
     loaded: BTreeMap<(usize, Holder), Loaded>,
+    /// The processes that have used a GPU.
+    contexts: BTreeSet<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +61,7 @@ impl Instances {
             return Seconds::ZERO;
         }
         pool.total += 1;
-        memory.add(Scope::Instance, Some(at.stage.sdk), instance_size(at.stage));
+        add_instances(at.stage, 1.0, memory);
         self.load(at, now, job, memory) - now
     }
 
@@ -68,7 +70,7 @@ impl Instances {
     pub(crate) fn keep_in_use(&mut self, at: Place, count: u32, now: Instant, job: &Job, memory: &mut Memory) {
         let more = count.saturating_sub(self.pools.get(&at.key).map_or(0, |pool| pool.total));
         let ready_at = if more > 0 { self.load(at, now, job, memory) } else { now };
-        memory.add(Scope::Instance, Some(at.stage.sdk), instance_size(at.stage) * f64::from(more));
+        add_instances(at.stage, more.into(), memory);
         let pool = self.pools.entry(at.key).or_default();
         if pool.idle < pool.total {
             pool.last_used = now;
@@ -104,6 +106,12 @@ impl Instances {
             for (holder, heap, bytes) in [(Holder::Worker, None, resident.per_worker), own] {
                 let loaded = self.loaded.entry((resident.step, holder)).or_insert_with(|| {
                     memory.add(holder.scope(), heap, bytes);
+                    if let Some((each, _)) = resident.gpu.filter(|_| holder != Holder::Worker) {
+                        // A process has one context for all its steps, and a served model has processes of its own.
+                        let is_first = resident.copies.is_some() || self.contexts.insert(at.key.1);
+                        let context = if is_first { job.model.gpu_context_memory } else { Bytes::ZERO };
+                        memory.add_to_gpu((each + context) * f64::from(resident.copies.unwrap_or(1)));
+                    }
                     Loaded {
                         bytes,
                         ready_at: if holder == Holder::Worker { time } else { time + resident.process_setup },
@@ -126,7 +134,7 @@ impl Instances {
     pub(crate) fn discard(&mut self, at: Place, memory: &mut Memory) {
         if let Some(pool) = self.pools.get_mut(&at.key) {
             pool.total -= 1;
-            memory.add(Scope::Instance, Some(at.stage.sdk), instance_size(at.stage) * -1.0);
+            add_instances(at.stage, -1.0, memory);
         }
     }
 
@@ -139,7 +147,7 @@ impl Instances {
             let stays = pool.idle < pool.total || now - pool.last_used <= idle_timeout(stage.sdk, job);
             if !stays {
                 evicted |= pool.total > 0;
-                memory.add(Scope::Instance, Some(stage.sdk), instance_size(stage) * -f64::from(pool.total));
+                add_instances(stage, -f64::from(pool.total), memory);
             }
             stays
         });
@@ -165,8 +173,11 @@ impl Holder {
     }
 }
 
-fn instance_size(stage: &Stage) -> Bytes {
-    stage.residents.iter().map(|resident| resident.per_instance).sum()
+fn add_instances(stage: &Stage, count: f64, memory: &mut Memory) {
+    for resident in &stage.residents {
+        memory.add(Scope::Instance, Some(stage.sdk), resident.per_instance * count);
+        memory.add_to_gpu(resident.gpu.map_or(Bytes::ZERO, |(_, each)| each * count));
+    }
 }
 
 /// From each harness's source. Go and Java's legacy worker never evict.

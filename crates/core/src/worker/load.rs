@@ -54,14 +54,15 @@ impl Load {
             steadiness: mix.steadiness(),
             ..Class::default()
         };
-        vm.add(class, mix.visits.iter().map(|&(resource, work)| (lock_of(resource, process), work.0 / speed)));
+        let locks = mix.visits.iter().map(|&(resource, work)| (lock_of(resource, process), work.0 / speed));
+        vm.add(class, locks.chain([(Lock::of_gpus(shape.gpu_slots), mix.gpu.0)]));
     }
 }
 
 pub(super) fn lock_of(resource: Resource, process: Lock) -> Lock {
     match resource {
         Resource::Interpreter => process,
-        Resource::Model { step, copies } => Lock { id: u32::MAX - step as u32, holders: copies, copies: 1 },
+        Resource::Model { step, copies } => Lock::of_model(step, copies),
     }
 }
 

@@ -1,5 +1,5 @@
 //! A VM's memory by scope, and the ways in which it kills: the VM fills, a process reaches its own limit, or the JVM
-//! thrashes in GC. Between a VM's events its memory is a level and a slope.
+//! thrashes in GC, or the GPUs fill. Between a VM's events its memory is a level and a slope.
 
 use super::shape::Shape;
 use crate::units::Instant;
@@ -13,6 +13,8 @@ const SLACK: Bytes = Bytes(1.0);
 #[derive(Debug)]
 pub(crate) struct Memory {
     pub by_scope: [Bytes; 5],
+    /// On each of its GPUs.
+    pub gpu: Bytes,
     /// The part inside the process that has a limit of its own.
     heap_used: Bytes,
     /// The part of that which is there only at moments: it can overflow the heap, and does not slow GC.
@@ -38,6 +40,7 @@ impl Memory {
         let heap_owner = shape.heap.map(|(sdk, _)| sdk);
         Self {
             by_scope,
+            gpu: Bytes::ZERO,
             heap_used: Bytes::ZERO,
             passing: Bytes::ZERO,
             heap_owner,
@@ -56,6 +59,11 @@ impl Memory {
             }
             self.changed = true;
         }
+    }
+
+    pub(crate) fn add_to_gpu(&mut self, bytes: Bytes) {
+        self.gpu += bytes;
+        self.changed |= bytes != Bytes::ZERO;
     }
 
     pub(crate) fn add_passing(&mut self, process: Sdk, bytes: Bytes) {
@@ -104,6 +112,9 @@ impl Memory {
     /// When and how the VM dies if memory goes on at this slope.
     pub(crate) fn forecast(&mut self, now: Instant, slope: Slope, shape: &Shape, job: &Job) -> (Instant, Cause) {
         self.changed = false;
+        if shape.gpus.is_some_and(|gpus| self.gpu > gpus.memory + SLACK) {
+            return (now, Cause::OutOfGpuMemory);
+        }
         let crossing = |level: Bytes, slope: Bytes, limit: Bytes| match level > limit + SLACK {
             true => now,
             false if slope > Bytes::ZERO => now + Seconds((limit + SLACK - level) / slope),

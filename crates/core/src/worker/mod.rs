@@ -19,6 +19,7 @@ pub(crate) use cpu::{Class, Lock, Sharing};
 pub(crate) use lane::{Phase, ThreadKey};
 pub(crate) use load::{Load, Loads};
 pub(crate) use meter::Meter;
+pub(crate) use servers::Servers;
 pub(crate) use shape::Shape;
 pub(crate) use spec::Spec;
 pub(crate) use threads::{Progress, Thread};

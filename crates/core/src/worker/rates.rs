@@ -59,6 +59,7 @@ impl Rates {
                 Phase::Slow => ThreadTime { slow_elements: threads, ..ThreadTime::default() },
                 Phase::Work => {
                     self.activity.elements += covered * load.elements;
+                    self.activity.gpus += covered * load.mix.gpu.0;
                     working_time(class, load, contention, gc).times(covered)
                 }
             };
@@ -140,7 +141,9 @@ fn working_time(class: &Class, load: &Load, contention: Contention, gc: f64) -> 
         cpu,
         cpu_queue: Seconds(class.cpu * (contention.stretch - contention.occupancy)),
         lock_queue: Seconds(class.lock_queue),
-        wait: load.mix.wait,
+        gpu: load.mix.gpu,
+        gpu_queue: Seconds(class.gpu_queue),
+        wait: (load.mix.wait - load.mix.gpu).max(Seconds::ZERO),
         throttled: load.throttle.delay,
         bandwidth_queue: Seconds(class.transfer_queue),
         gc: cpu * gc,

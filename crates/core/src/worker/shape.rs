@@ -5,14 +5,17 @@ use std::ops::Range;
 
 use super::servers::Servers;
 use crate::pipeline::{Demand, Resource};
-use crate::{Bytes, BytesPerSecond, Job, Machine, ResourceHints, Sdk, Seconds, WorkerLayout};
+use crate::{Bytes, BytesPerSecond, Gpus, Job, Machine, Sdk, Seconds, Step, WorkerLayout};
 
 /// What every worker of the pool is like.
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
     pub machine: Machine,
+    pub gpus: Option<Gpus>,
     pub vcpus: Servers,
     pub threads: u32,
+    /// The calls that its GPUs run at once. Zero with none.
+    pub gpu_slots: u32,
     /// What limits its egress, and its disk.
     links: Option<(BytesPerSecond, BytesPerSecond)>,
     /// By SDK: its processes' numbers.
@@ -26,11 +29,7 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// The job's machine with this much memory, enlarged to meet `hints`.
-    pub(crate) fn new(job: &Job, memory: Bytes, hints: ResourceHints) -> Self {
-        let mut machine = job.options.machine.clone();
-        machine.memory = memory.max(hints.min_ram);
-        machine.vcpus = machine.vcpus.max(hints.cpu_count);
+    pub(crate) fn new(job: &Job, machine: Machine, gpus: Option<Gpus>) -> Self {
         let sdks = job.sdks();
         let mut count = 0;
         let processes = [Sdk::Python, Sdk::Java, Sdk::Go].map(|sdk| {
@@ -52,6 +51,7 @@ impl Shape {
                 .map(|&sdk| lowest.map_or(u32::MAX, |each| each.saturating_mul(own(sdk))).min(threads(sdk)))
                 .max()
                 .unwrap_or(1),
+            gpu_slots: gpus.map_or(0, |gpus| gpus.count * if gpus.mps { calls_under_mps(job, count) } else { 1 }),
             links: job.model.bandwidth_limits.then_some((machine.egress, job.options.disk.throughput)),
             threads_per_process: lowest,
             system_memory: job.model.os_memory
@@ -60,6 +60,7 @@ impl Shape {
             heap: heap.into_iter().find(|(sdk, _)| sdks.contains(sdk)),
             processes,
             machine,
+            gpus,
         }
     }
 
@@ -92,7 +93,7 @@ impl Shape {
         demand.cpu.at_pace(1.0 / (speed * self.vcpus.alone())) + demand.wait
     }
 
-    /// The time that some work takes of the whole VM: of the resource that it uses most, with all that are like it.
+    /// The time that some work takes of the whole VM, its GPUs apart: of the resource that it uses most, with all that are like it.
     pub(crate) fn vm_time(&self, demand: &Demand, speed: f64) -> Seconds {
         let holders = |resource| match resource {
             Resource::Interpreter => self.processes_of(Sdk::Python).len().max(1) as f64,
@@ -102,10 +103,23 @@ impl Shape {
         Seconds(locks.fold(demand.cpu.0 / self.vcpus.top(), f64::max) / speed).max(self.transfer_time(demand))
     }
 
+    /// The time that some work takes of all the VM's GPUs.
+    pub(crate) fn gpu_time(&self, demand: &Demand) -> Seconds {
+        demand.gpu / f64::from(self.gpu_slots.max(1))
+    }
+
     pub(crate) fn layout(&self) -> WorkerLayout {
         let Machine { name, vcpus, memory, .. } = self.machine.clone();
-        WorkerLayout { machine_type: name, vcpus, memory, processes: self.processes(), threads: self.threads }
+        let gpus = self.gpus;
+        let (gpus, processes) = (gpus.map_or(0, |gpus| gpus.count), self.processes());
+        WorkerLayout { machine_type: name, vcpus, memory, gpus, processes, threads: self.threads }
     }
+}
+
+/// One for each process that holds a model, as far as the largest call leaves room on the GPU.
+fn calls_under_mps(job: &Job, processes: u32) -> u32 {
+    let calls = |step: &Step| Some(((1.0 / step.gpu?.share + 1e-9) as u32).min(step.model_copies.unwrap_or(processes)));
+    job.steps.iter().filter_map(calls).min().unwrap_or(1).max(1)
 }
 
 fn threads_of(job: &Job, sdk: Sdk, vcpus: u32, processes: u32) -> u32 {

@@ -69,7 +69,7 @@ fn with_costs(step: Step, calls: bool, dice: &mut Dice) -> Step {
         failure_rate: dice.sometimes(0.12, 1e-6, 1e-3),
         call: calls.then_some(Call { service: 0, share: 1.0, in_flight: 1.0 }),
         batch: dice.maybe(if calls { 0.3 } else { 0.0 }, |_| Batch { size: 50.0, cpu: Seconds::ZERO }),
-        hints: ResourceHints { min_ram: Bytes::GIB * dice.sometimes(0.1, 20.0, 40.0), cpu_count: 0 },
+        hints: ResourceHints { min_ram: Bytes::GIB * dice.sometimes(0.1, 20.0, 40.0), ..ResourceHints::default() },
         ..step
     }
 }
@@ -190,9 +190,8 @@ fn agrees(fast: f64, exact: [f64; 3], tolerance: f64) -> bool {
 }
 
 /// Whether the job is overloaded, and whether it agrees on each goal.
-fn compare(seed: u64) -> (bool, [bool; GOALS.len()]) {
-    let job = loaded_job(seed);
-    let fast = run(&job);
+fn compare(job: Job) -> (bool, [bool; GOALS.len()]) {
+    let (seed, fast) = (job.seed, run(&job));
     let nth = |nth: u64| run(&exact(&Job { seed: seed + 1_000_000 * nth, ..job.clone() }));
     let first = nth(0);
     // What agrees with one run agrees with the span of any three that include it.
@@ -211,9 +210,8 @@ fn compare(seed: u64) -> (bool, [bool; GOALS.len()]) {
     (!exact[0].outcome.works(), agreed)
 }
 
-#[test]
-fn the_default_agrees_with_one_event_for_each_bundle() {
-    let jobs: Vec<_> = cases(20).into_par_iter().map(compare).collect();
+fn check_agreement(usual: u64, job: impl Fn(u64) -> Job + Sync) {
+    let jobs: Vec<_> = cases(usual).into_par_iter().map(|seed| compare(job(seed))).collect();
     let share = |count: usize| count as f64 / jobs.len() as f64;
     let overloaded = share(jobs.iter().filter(|(overloaded, _)| *overloaded).count());
     println!("{} jobs, of which {:.1}% do not keep up", jobs.len(), overloaded * 100.0);
@@ -224,4 +222,18 @@ fn the_default_agrees_with_one_event_for_each_bundle() {
     });
     assert_eq!(met, [true; GOALS.len()]);
     assert!(jobs.len() < 20 || (0.2..0.8).contains(&overloaded), "both kinds of job are tried");
+}
+
+#[test]
+fn the_default_agrees_with_one_event_for_each_bundle() {
+    check_agreement(20, loaded_job);
+}
+
+#[test]
+fn it_agrees_with_gpus_too() {
+    check_agreement(10, |seed| {
+        let mut job = loaded_job(seed);
+        Dice::new(!seed).gpus(&mut job);
+        job
+    });
 }

@@ -179,6 +179,7 @@ impl Dice {
             hints: ResourceHints {
                 min_ram: Bytes(self.sometimes(0.1, 1e9, 6e10)),
                 cpu_count: self.sometimes(0.05, 1.0, 16.0) as u32,
+                ..ResourceHints::default()
             },
             scratch: Bytes(self.sometimes(0.05, 1e6, 1e10)),
             sink: self.sink(),
@@ -241,6 +242,24 @@ impl Dice {
                 max_workers: Some(floor + self.whole(1, 10)),
                 target_cpu: Some(0.5),
             });
+        }
+    }
+
+    /// On every worker, or through the hints of the steps that use them.
+    pub(crate) fn gpus(&mut self, job: &mut Job) {
+        let count = self.pick(&[1, 1, 2]);
+        let gpus = Gpus { count, mps: count == 1 && self.chance(0.3), ..GPU };
+        let is_hinted = job.options.right_fitting && self.chance(0.5);
+        job.options.gpus = (!is_hinted).then_some(gpus);
+        for step in job.steps.iter_mut().filter(|step| matches!(step.kind, Kind::Map { .. })) {
+            step.gpu = self.maybe(0.7, |dice| GpuWork {
+                per_element: Cost { mean: step.cpu.mean * job.measured_speed * dice.between(0.05, 1.0), ..step.cpu },
+                per_batch: step.batch.map_or(Seconds::ZERO, |batch| batch.cpu),
+                share: dice.pick(&[1.0, 0.5, 0.25]),
+                per_process: Bytes(dice.sometimes(0.5, 1e8, 5e9)),
+                per_instance: Bytes(dice.sometimes(0.15, 1e6, 1e9)),
+            });
+            step.hints.gpus = step.gpu.and(is_hinted.then_some(gpus));
         }
     }
 
@@ -308,7 +327,15 @@ pub(crate) fn random_job(seed: u64, streaming: bool) -> Job {
         disk_gb_hour: 5e-5,
         shuffle_gb: 0.011,
         streaming_engine_gb: 0.018,
+        streaming_engine_unit: 0.089,
+        gpu_hour: 0.42,
+        commitment: dice
+            .maybe(0.2, |dice| Commitment { discount: 0.4, per_hour: dice.maybe(0.5, |it| it.between(0.1, 9.0)) }),
         ..Prices::default()
     };
+    job.options.engine_units = streaming && job.options.service_shuffle && dice.chance(0.3);
+    if dice.chance(0.25) {
+        dice.gpus(&mut job);
+    }
     job
 }

@@ -7,6 +7,8 @@ pub(crate) fn machine(vcpus: u32) -> Machine {
     Machine { name: "test".into(), vcpus, memory, speed: 1.0, cores: Cores::Hyperthreads, egress }
 }
 
+pub(crate) const GPU: Gpus = Gpus { kind: "test", count: 1, memory: Bytes(16e9), mps: false };
+
 /// Five workers of 4 vCPUs and 16 GiB. Each step reads the one before, unless it is a read or names its inputs.
 pub(crate) fn batch(sdk: Sdk, steps: impl IntoIterator<Item = Step>) -> Job {
     let mut job = Job::new(Mode::Batch { runs_per_day: None }, sdk, machine(4), 5);
@@ -127,4 +129,12 @@ pub(crate) fn cases(usual: u64) -> std::ops::Range<u64> {
     let number = |name| std::env::var(name).ok().map(|number| number.parse().expect("a whole number"));
     let first = number("DFSIM_SEED").unwrap_or(0);
     first..first + number("DFSIM_CASES").unwrap_or(usual)
+}
+
+pub(crate) fn together(
+    jobs: impl IntoIterator<Item = (Job, f64)>,
+    max_vcpus: Option<u32>,
+) -> Result<Together, Refusal> {
+    let fleet = jobs.into_iter().map(|(job, at)| Submission { job, at: Seconds(at) });
+    simulate_together(fleet.collect(), max_vcpus, Detail::NONE)
 }

@@ -3,8 +3,10 @@
 
 mod agreement;
 mod batch;
+mod bill;
 mod cliffs;
 mod generator;
+mod gpus;
 mod jobs;
 mod pool;
 mod properties;

@@ -119,8 +119,10 @@ fn a_second_sdk_gets_the_lowest_threads_a_process() {
 
 #[test]
 fn right_fitting_pays_for_memory_only_in_the_stage_that_asks() {
-    let hungry =
-        Step { hints: ResourceHints { min_ram: Bytes::GIB * 64.0, cpu_count: 0 }, ..step(Kind::Reshuffle, 1e-3) };
+    let hungry = Step {
+        hints: ResourceHints { min_ram: Bytes::GIB * 64.0, ..ResourceHints::default() },
+        ..step(Kind::Reshuffle, 1e-3)
+    };
     let mut job = batch(Sdk::Go, [read(7.2e7, 100), map(1e-3, 0.0), hungry]);
     job.options.right_fitting = true;
     near(run(&job).usage.memory_gb_hours, 5.0 * (16.0 + 64.0), 0.01);

@@ -2,7 +2,7 @@
 
 use dfsim_core::*;
 
-use crate::generator::random_job;
+use crate::generator::{Dice, random_job};
 use crate::jobs::*;
 
 /// Runs `check` on each seeded job that is not refused, and makes sure that most are not.
@@ -22,8 +22,7 @@ fn for_random_jobs(
     assert!(refused * 10 <= cases(usual).count() as u64 + 10, "{refused} were refused");
 }
 
-fn check_accounts(job: &Job) -> Result<Run, Refusal> {
-    let run = simulate(job, Detail::NONE)?;
+fn check_accounts(job: &Job, run: &Run) {
     let text = format!("{run:?}");
     assert!(!text.contains("NaN") && !text.contains("(inf") && !text.contains(": inf"), "{text}");
     let busy: Seconds = run.stages.iter().map(|stage| stage.thread_time.cpu).sum();
@@ -32,6 +31,14 @@ fn check_accounts(job: &Job) -> Result<Run, Refusal> {
         "{busy} busy in {} h paid for",
         run.usage.vcpu_hours
     );
+    if let Some(gpu) = run.gpu {
+        let busy: Seconds = run.stages.iter().map(|stage| stage.thread_time.gpu).sum();
+        let slots = run.usage.gpu_hours * 3600.0 * f64::from(gpu.calls_at_once) / f64::from(job.gpus().unwrap().count);
+        assert!(busy.0 <= slots * 1.002 + 1e-6, "{busy} on GPUs in {} h paid for", run.usage.gpu_hours);
+    }
+    let Bill { total, vcpu, memory, disk, shuffle, streaming_engine, compute_units, gpu, unused_commitment } =
+        run.cost_usd;
+    near(vcpu + memory + disk + shuffle + streaming_engine + compute_units + gpu + unused_commitment, total, 1e-9);
     // At least one worker is paid for from its boot on, and never more than the pool's peak.
     let (hours, least) = (run.duration / Seconds::HOUR, (run.duration - run.overhead) / Seconds::HOUR);
     assert!(run.usage.vcpu_hours <= f64::from(run.vcpus_peak) * hours * (1.0 + 1e-9));
@@ -46,61 +53,92 @@ fn check_accounts(job: &Job) -> Result<Run, Refusal> {
     // Each pool has at least one worker.
     assert!(run.workers_peak < job.most_workers() + run.pools.len() as u32);
     assert_eq!(run.failure.is_some(), matches!(run.outcome, Outcome::Failed | Outcome::Stalled));
+    if job.is_streaming() { check_traffic(job, run) } else { check_elements(job, run) }
+}
 
+fn check_alone(job: Job) -> Result<(), Refusal> {
+    let (job, run) = (&job, simulate(&job, Detail::NONE)?);
+    check_accounts(job, &run);
     let detailed = simulate(job, Detail::ALL)?;
     assert!(detailed.timeline.windows(2).all(|pair| pair[0].at < pair[1].at));
     assert_eq!(Run { timeline: Vec::new(), trace: Trace::default(), ..detailed }, run, "recording changed the result");
-    Ok(run)
+    Ok(())
+}
+
+fn check_elements(job: &Job, run: &Run) {
+    for stage in run.stages.iter().filter(|stage| stage.end.is_some()) {
+        let index = job.steps.iter().position(|step| step.name == stage.origin_step).unwrap();
+        let (step, counts) = (&job.steps[index], &run.steps[index]);
+        let expected = match (&step.kind, stage.origin) {
+            (Kind::Read(source), Origin::SplittableRead | Origin::UnsplittableRead) => source.elements,
+            (Kind::Map { .. } | Kind::Write { .. }, Origin::Keys | Origin::Shards) => counts.elements_in,
+            _ => continue,
+        };
+        near(stage.elements, expected, 1e-9);
+    }
+    for stage in run.stages.iter().filter(|stage| stage.start.is_some()) {
+        assert!(stage.inputs.iter().all(|&input| run.stages[input].end.is_some_and(|end| Some(end) <= stage.start)));
+    }
+    assert!(run.outcome == Outcome::Failed || run.stages.iter().all(|stage| stage.end.is_some()));
+}
+
+fn check_traffic(job: &Job, run: &Run) {
+    let Mode::Streaming { duration } = job.mode else { unreachable!() };
+    let streams =
+        job.steps.iter().filter_map(|step| if let Kind::Stream(stream) = &step.kind { Some(stream) } else { None });
+    let arrived: f64 =
+        streams.map(|stream| stream.backlog + stream.traffic.mean(Seconds::ZERO, duration) * duration.0).sum();
+    let streaming = run.streaming.as_ref().unwrap();
+    near(run.throughput_per_s * duration.0 + streaming.backlog_elements, arrived, 0.01);
+    let read: f64 = run.stages.iter().filter(|stage| stage.origin == Origin::Stream).map(|stage| stage.elements).sum();
+    assert!(run.throughput_per_s * duration.0 <= read * (1.0 + 1e-6) + 1e-3 && read <= arrived * 1.01);
+    let threads = f64::from(run.workers_peak) * f64::from(run.threads_peak);
+    let busy = |stage: &StageRun| stage.thread_time.total() / duration;
+    assert!(run.stages.iter().map(busy).sum::<f64>() <= threads * 1.02, "more threads than the pool has");
+    for stage in run.stages.iter().filter(|stage| stage.origin == Origin::Keys) {
+        if let Some(Kind::Map { keys: Some(keys) }) =
+            job.steps.iter().find(|it| it.name == stage.origin_step).map(|it| &it.kind)
+        {
+            assert!(busy(stage) <= keys.count * 1.02, "more threads than keys");
+        }
+    }
+    assert!(streaming.latency.p50 <= streaming.latency.p95 && streaming.latency.p95 <= streaming.latency.p99);
 }
 
 #[test]
 fn a_batch_job_processes_every_element_once_through_splits_retries_and_kills() {
-    for_random_jobs(400, false, |job| {
-        let run = check_accounts(&job)?;
-        for stage in run.stages.iter().filter(|stage| stage.end.is_some()) {
-            let index = job.steps.iter().position(|step| step.name == stage.origin_step).unwrap();
-            let (step, counts) = (&job.steps[index], &run.steps[index]);
-            let expected = match (&step.kind, stage.origin) {
-                (Kind::Read(source), Origin::SplittableRead | Origin::UnsplittableRead) => source.elements,
-                (Kind::Map { .. } | Kind::Write { .. }, Origin::Keys | Origin::Shards) => counts.elements_in,
-                _ => continue,
-            };
-            near(stage.elements, expected, 1e-9);
-        }
-        for stage in run.stages.iter().filter(|stage| stage.start.is_some()) {
-            assert!(
-                stage.inputs.iter().all(|&input| run.stages[input].end.is_some_and(|end| Some(end) <= stage.start))
-            );
-        }
-        assert!(run.outcome == Outcome::Failed || run.stages.iter().all(|stage| stage.end.is_some()));
-        Ok(())
-    });
+    for_random_jobs(400, false, check_alone);
 }
 
 #[test]
 fn a_streaming_job_loses_no_element_and_invents_none() {
-    for_random_jobs(200, true, |job| {
-        let (run, Mode::Streaming { duration }) = (check_accounts(&job)?, job.mode) else { unreachable!() };
-        let streams =
-            job.steps.iter().filter_map(|step| if let Kind::Stream(stream) = &step.kind { Some(stream) } else { None });
-        let arrived: f64 =
-            streams.map(|stream| stream.backlog + stream.traffic.mean(Seconds::ZERO, duration) * duration.0).sum();
-        let streaming = run.streaming.unwrap();
-        near(run.throughput_per_s * duration.0 + streaming.backlog_elements, arrived, 0.01);
-        let read: f64 =
-            run.stages.iter().filter(|stage| stage.origin == Origin::Stream).map(|stage| stage.elements).sum();
-        assert!(run.throughput_per_s * duration.0 <= read * (1.0 + 1e-6) + 1e-3 && read <= arrived * 1.01);
-        let threads = f64::from(run.workers_peak) * f64::from(run.threads_peak);
-        let busy = |stage: &StageRun| stage.thread_time.total() / duration;
-        assert!(run.stages.iter().map(busy).sum::<f64>() <= threads * 1.02, "more threads than the pool has");
-        for stage in run.stages.iter().filter(|stage| stage.origin == Origin::Keys) {
-            if let Some(Kind::Map { keys: Some(keys) }) =
-                job.steps.iter().find(|it| it.name == stage.origin_step).map(|it| &it.kind)
-            {
-                assert!(busy(stage) <= keys.count * 1.02, "more threads than keys");
+    for_random_jobs(200, true, check_alone);
+}
+
+#[test]
+fn the_jobs_of_a_fleet_keep_their_accounts_and_stay_within_its_quota() {
+    for_random_jobs(100, false, |first| {
+        let dice = &mut Dice::new(first.seed);
+        let others: Vec<_> = (1..=dice.whole(1, 4))
+            .map(|nth| random_job(first.seed + 1_000_000 * u64::from(nth), dice.chance(0.5)))
+            .collect();
+        let jobs: Vec<_> =
+            others.into_iter().filter(|job| simulate(job, Detail::NONE).is_ok()).chain([first]).collect();
+        let quota = dice.maybe(0.6, |dice| dice.whole(8, 150));
+        let start = |job: &Job| if job.is_streaming() { 0.0 } else { dice.sometimes(0.6, 1.0, 3000.0) };
+        let starts: Vec<_> = jobs.iter().map(start).collect();
+        let fleet = together(jobs.iter().cloned().zip(starts), quota)?;
+        for (job, run) in jobs.iter().zip(&fleet.runs) {
+            match &run.failure {
+                Some(failure) if failure.cause == Cause::QuotaExceeded => assert_eq!(run.cost_usd.vcpu, 0.0),
+                _ => check_accounts(job, run),
             }
         }
-        assert!(streaming.latency.p50 <= streaming.latency.p95 && streaming.latency.p95 <= streaming.latency.p99);
+        let held_at =
+            |at| fleet.vcpus.iter().filter_map(|own| own.iter().rfind(|it| it.0 <= at)).map(|it| it.1).sum::<u32>();
+        let most = fleet.vcpus.iter().flatten().map(|&(at, _)| held_at(at)).max().unwrap_or(0);
+        assert!(quota.is_none_or(|quota| most <= quota), "{most} vCPUs under a quota of {quota:?}");
+        assert!(fleet.runs.iter().all(|run| run.vcpus_peak <= most));
         Ok(())
     });
 }
@@ -111,6 +149,7 @@ fn made_plain(mut job: Job) -> Job {
     job.sdk = Sdk::Go;
     job.model = Model::ideal(Sdk::Go);
     (job.options.autoscaling, job.options.vertical_scaling, job.options.disk.count) = (None, None, None);
+    job.options.gpus = job.gpus();
     (job.options.thread_scaling, job.options.right_fitting, job.options.flexrs) = (false, false, false);
     job
 }
@@ -142,6 +181,7 @@ fn doubling_every_time_doubles_the_run() {
             [&mut step.wait.mean, &mut step.setup_per_process, &mut step.setup_per_instance, &mut step.bundle_time]
                 .into_iter()
                 .for_each(double);
+            step.gpu.iter_mut().flat_map(|gpu| [&mut gpu.per_element.mean, &mut gpu.per_batch]).for_each(double);
         }
         for fault in &mut job.faults {
             if let Fault::LostWorkers { at, .. } = fault {

@@ -115,7 +115,8 @@ fn a_right_fitted_worker_caches_by_its_own_memory() {
     // 5 GB fit a fifth of the heap on 64 GiB, so no element waits for a lookup.
     let side_inputs = vec![SideInput { from: 0, view: View::Dict }];
     let join = Step { inputs: vec![1], side_inputs, ..map(1e-4, 0.0) };
-    let hinted = Step { hints: ResourceHints { min_ram: Bytes::GIB * 64.0, cpu_count: 0 }, ..map(0.0, 0.0) };
+    let hinted =
+        Step { hints: ResourceHints { min_ram: Bytes::GIB * 64.0, ..ResourceHints::default() }, ..map(0.0, 0.0) };
     let mut job = batch(Sdk::Java, [sized(1000.0, read(5e6, 10)), read(1e8, 100), join, hinted]);
     (job.options.right_fitting, job.model.cache_limits, job.model.side_input_lookup_time) = (true, true, Seconds(2e-3));
     near(seconds(&job), 1e8 * 1e-4 / 20.0, 0.05);

@@ -6,7 +6,7 @@ use crate::generator::random_job;
 use crate::jobs::*;
 
 fn hungry(step: Step) -> Step {
-    Step { hints: ResourceHints { min_ram: Bytes::GIB * 64.0, cpu_count: 0 }, ..step }
+    Step { hints: ResourceHints { min_ram: Bytes::GIB * 64.0, ..ResourceHints::default() }, ..step }
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn calling(job: Job) -> Job {
 fn jobs_share_a_service_of_one_name() {
     // Each gets half of the limit until the smaller is done.
     let jobs = [2e6, 6e6].map(|elements| calling(batch(Sdk::Go, [gzip(elements, 20), caller(0.0)])));
-    let runs = simulate_together(&jobs, Detail::NONE).unwrap();
+    let runs = together(jobs.map(|job| (job, 0.0)), None).unwrap().runs;
     near(runs[0].duration.0, 1000.0, 0.01);
     near(runs[1].duration.0, 2000.0, 0.01);
 }
@@ -55,7 +55,7 @@ fn jobs_share_a_service_of_one_name() {
 fn streams_that_each_fit_a_limit_can_overrun_it_together() {
     let job = calling(streaming(Sdk::Go, [stream(3000.0), caller(0.0)]));
     assert_eq!(run(&job).outcome, Outcome::KeepsUp);
-    for run in simulate_together(&[job.clone(), job], Detail::NONE).unwrap() {
+    for run in together([(job.clone(), 0.0), (job, 0.0)], None).unwrap().runs {
         assert_eq!(run.outcome, Outcome::FallsBehind);
         near(run.throughput_per_s, 2000.0, 0.03);
     }
@@ -73,6 +73,35 @@ fn jobs_that_share_nothing_run_as_they_do_alone() {
         // A second run that one job needs is made of both, so only the effort may differ.
         let results = |runs: Vec<Run>| runs.into_iter().map(|run| Run { effort: 0.0, ..run }).collect::<Vec<_>>();
         let alone: Result<Vec<_>, _> = jobs.iter().map(|job| simulate(job, Detail::NONE)).collect();
-        assert_eq!(simulate_together(&jobs, Detail::NONE).map(results), alone.map(results), "seed {seed}");
+        let fleet = together(jobs.map(|job| (job, 0.0)), None).map(|fleet| fleet.runs);
+        assert_eq!(fleet.map(results), alone.map(results), "seed {seed}");
     }
+}
+
+#[test]
+fn a_later_job_shares_a_limit_only_from_its_start() {
+    // The first has done 2 of its 4 million by 500 s, and the rest takes 1,000 s at half the limit.
+    let job = calling(batch(Sdk::Go, [gzip(4e6, 20), caller(0.0)]));
+    let fleet = together([(job.clone(), 0.0), (job, 500.0)], None).unwrap();
+    fleet.runs.iter().for_each(|run| near(run.duration.0, 1500.0, 0.01));
+    let load = &fleet.services["db"];
+    let calls: f64 = load.windows(2).map(|pair| pair[0].elements_per_s * (pair[1].at - pair[0].at).0).sum();
+    near(calls, 8e6, 0.02);
+    assert!(load.iter().all(|load| load.share <= 1.01));
+}
+
+#[test]
+fn a_quota_gives_a_pool_what_is_left() {
+    // 20,000 s of work takes 1,000 s on five workers. The second job has two, until the first gives its own back.
+    let job = batch(Sdk::Go, [read(20e6, 2000), map(1e-3, 0.0)]);
+    let [first, second] = &together([(job.clone(), 0.0), (job.clone(), 10.0)], Some(28)).unwrap().runs[..] else {
+        unreachable!()
+    };
+    near(first.duration.0, 1000.0, 0.01);
+    near(second.duration.0, 990.0 + (20e3 - 990.0 * 8.0) / 20.0, 0.03);
+
+    let causes = |at| {
+        together([(job.clone(), 0.0), (job.clone(), at)], Some(22)).unwrap().runs.remove(1).failure.map(|it| it.cause)
+    };
+    assert_eq!([causes(10.0), causes(1100.0)], [Some(Cause::QuotaExceeded), None]);
 }

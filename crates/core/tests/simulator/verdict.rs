@@ -198,11 +198,11 @@ fn a_backlog_that_has_moved_into_a_window_is_not_yet_cleared() {
 #[test]
 fn pools_share_a_tight_ceiling_by_their_need() {
     // The stages need 6 and 2.5 workers of 4 vCPUs, and the first is the first to be behind.
-    let hints = ResourceHints { min_ram: Bytes::GIB * 30.0, cpu_count: 0 };
+    let hints = ResourceHints { min_ram: Bytes::GIB * 30.0, ..ResourceHints::default() };
     let steps = [
         stream(2000.0),
         map(12e-3, 0.0),
-        Step { hints, ..step(Kind::Reshuffle, 0.0) },
+        Step { hints: hints.clone(), ..step(Kind::Reshuffle, 0.0) },
         Step { hints, ..map(5e-3, 0.0) },
     ];
     let mut job = autoscaled(streaming(Sdk::Go, steps), 12);

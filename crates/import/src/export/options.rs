@@ -184,8 +184,8 @@ impl Found {
         for (list, entry) in &self.entries {
             let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
             // Most of a job's experiments are the service's own switches.
-            if is_known_experiment(name) || ["min_ram", "minRam", "cpu_count"].contains(&name) {
-                let plain = value.chars().all(|c| c.is_ascii_alphanumeric() || " ._".contains(c));
+            if is_known_experiment(name) || ["min_ram", "minRam", "cpu_count", "accelerator"].contains(&name) {
+                let plain = value.chars().all(|c| c.is_ascii_alphanumeric() || " ._-:;".contains(c));
                 offer(*list, Some(name), if plain { entry } else { name }, true);
             }
         }
@@ -210,7 +210,7 @@ fn likeliest_machine(run: &RealRun, streaming: bool) -> Option<String> {
     let per_vcpu = Bytes::MIB * (metrics.total("TotalMemoryUsage")? / metrics.total("TotalVcpuTime")?);
     let fitting = machines()
         .iter()
-        .filter(|it| !it.is_shared_core())
+        .filter(|it| !it.is_shared_core() && it.built_in_gpus.is_none())
         .filter(|it| (it.machine.memory / f64::from(it.machine.vcpus) / per_vcpu - 1.0).abs() < 0.03);
     let usual = if streaming { 2 } else { 1 };
     fitting.min_by_key(|it| it.machine.vcpus.abs_diff(usual)).map(|it| it.machine.name.clone())

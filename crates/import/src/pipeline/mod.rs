@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         let hint = |name| environment.get("resource_hints").at(&format!("beam:resources:{name}:v1")).text();
         transform.min_ram = hint("min_ram_bytes").parse().unwrap_or(0);
         transform.cpu_count = hint("cpu_count").parse().unwrap_or(0);
-        transform.accelerator = !hint("accelerator").is_empty();
+        transform.accelerator = hint("accelerator").into();
         Ok(transform)
     }
 

@@ -4,8 +4,10 @@ use dfsim_study::Symptom;
 use dfsim_study::check::Checks;
 use dfsim_study::compare::Comparison;
 use dfsim_study::explain::{Explanation, Fix};
+use dfsim_study::fleet::Fleet;
+use dfsim_study::forecast::{Forecast, Month};
 use dfsim_study::limit::Limit;
-use dfsim_study::plan::{Choice, Plan};
+use dfsim_study::plan::{Choice, OnGpus, Plan};
 use dfsim_study::target::Verdict;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -62,11 +64,15 @@ pub fn explanation(it: &Explanation) -> Value {
     })
 }
 
+fn choice(Choice { set, flags, autoscaling, misses, odds, result }: &Choice) -> Value {
+    json!({ "set": set, "flags": flags, "autoscales": autoscaling.is_some(), "misses": verdicts(misses), "odds": odds, "result": result })
+}
+
 pub fn plan(it: &Plan) -> Value {
-    let choice = |it: &Choice| {
-        let Choice { set, flags, autoscaling, misses, odds, result } = it;
-        json!({ "set": set, "flags": flags, "autoscales": autoscaling.is_some(), "misses": verdicts(misses), "odds": odds, "result": result })
-    };
+    let gpus = it.gpus.as_ref().map(|gpus| match gpus {
+        OnGpus::Compared(other) => json!({ "other": other.as_deref().map(choice) }),
+        OnGpus::BreakEven(points) => json!({ "break_even": points }),
+    });
     let bolder = it
         .bolder
         .iter()
@@ -79,6 +85,7 @@ pub fn plan(it: &Plan) -> Value {
         "safer": it.safer.as_ref().map(choice),
         "plain": it.plain.as_ref().map(choice),
         "as_fast": it.as_fast.as_ref().map(choice),
+        "gpus": gpus,
         "frontier": Value::from_iter(it.frontier.iter().map(choice)),
         "runners_up": Value::from_iter(losers),
         "blocked": it.blocked.as_ref().map(|it| json!({ "nearest": choice(&it.nearest), "finding": it.finding.as_ref().map(symptom) })),
@@ -120,4 +127,51 @@ pub fn comparison(it: &Comparison) -> Value {
         json!({ "name": it.name, "set": it.set, "options": it.options, "misses": verdicts(&it.misses), "odds": it.odds, "result": it.result })
     });
     json!({ "cases": Value::from_iter(cases), "fastest": it.fastest, "cheapest": it.cheapest })
+}
+
+pub fn fleet(it: &Fleet) -> Value {
+    let names = |places: &[usize]| Value::from_iter(places.iter().map(|&place| it.jobs[place].name.as_str()));
+    let jobs = it.jobs.iter().map(|job| {
+        let held_back = job.held_back.iter().map(|held| json!({ "service": held.service, "by": names(&held.by) }));
+        json!({
+            "file": job.file,
+            "name": job.name,
+            "starts_s": job.starts,
+            "misses": verdicts(&job.misses),
+            "misses_on_a_slow_day": verdicts(&job.misses_on_a_slow_day),
+            "held_back": Value::from_iter(held_back),
+            "result": job.result,
+            "alone": job.alone,
+        })
+    });
+    let services = it.services.iter().map(|shared| {
+        json!({ "name": shared.service.name, "callers": names(&shared.callers), "throttled_s": shared.throttled, "loads": shared.loads })
+    });
+    let timeline = it.timeline.iter().map(|moment| json!({ "at_s": moment.at, "vcpus": moment.vcpus }));
+    json!({
+        "jobs": Value::from_iter(jobs),
+        "max_vcpus": it.max_vcpus,
+        "vcpus_peak": it.vcpus_peak,
+        "vcpus_wanted": it.vcpus_wanted,
+        "quota_to_ask": it.quota_to_ask,
+        "cost_per_month_usd": it.cost_per_month_usd,
+        "services": Value::from_iter(services),
+        "timeline": Value::from_iter(timeline),
+    })
+}
+
+pub fn forecast(it: &Forecast) -> Value {
+    let month = |it: &Month| json!({ "month": it.month, "scale": it.scale, "misses": verdicts(&it.misses), "odds": it.odds, "spread": it.spread, "result": it.result });
+    let carry =
+        it.carry.as_ref().map(|it| joined(json!({ "month": it.month, "total_usd": it.total_usd }), choice(&it.choice)));
+    json!({
+        "growth_per_month": it.growth.0 - 1.0,
+        "today": month(&it.today),
+        "months": Value::from_iter(it.months.iter().map(month)),
+        "total_usd": it.total_usd,
+        "total_range_usd": it.total_range,
+        "first_miss": it.first_miss,
+        "finding": it.finding.as_ref().map(symptom),
+        "carry": carry,
+    })
 }

@@ -1,8 +1,10 @@
-//! The answers of `explain`, `plan`, `limit`, `compare`, `check` and `sensitivity`, as documents.
+//! The answers of `explain`, `plan`, `limit`, `compare`, `check`, `fleet`, `forecast` and `sensitivity`, as documents.
 
 mod check;
 mod compare;
 mod explain;
+mod fleet;
+mod forecast;
 pub mod json;
 mod limit;
 mod plan;
@@ -11,6 +13,8 @@ mod uncertainty;
 pub use check::checks;
 pub use compare::comparison;
 pub use explain::explanation;
+pub use fleet::fleet;
+pub use forecast::forecast;
 pub use limit::limit;
 pub use plan::plan;
 pub(crate) use uncertainty::CHARTS as SENSITIVITY_CHARTS;
@@ -23,7 +27,7 @@ use dfsim_study::target::{Verdict, cost, wait};
 
 use crate::chart::Chart;
 use crate::document::{Block, Document};
-use crate::text::{count, percent, plain_value, sentence, shell, usd};
+use crate::text::{count, lowered, percent, plain_value, sentence, shell, usd};
 use crate::words::{evidence, message, title};
 use crate::{File, PAGE};
 
@@ -32,7 +36,7 @@ const ANSWER: &str = "answer.json";
 
 /// Every file that [`files`] may give.
 pub fn file_names() -> Vec<String> {
-    let charts = [&compare::CHARTS[..], &uncertainty::CHARTS, &[explain::CHART, plan::CHART]].concat();
+    let charts = [&compare::CHARTS[..], &uncertainty::CHARTS, &fleet::CHARTS, &[explain::CHART, plan::CHART]].concat();
     crate::file_names(&[PAGE, SUMMARY, ANSWER], &charts)
 }
 
@@ -81,7 +85,7 @@ fn with_change(shown: impl ToString, value: f64, base: Option<f64>) -> String {
 fn figures(run: &Run, base: Option<&Run>) -> [String; 3] {
     let base = base.filter(|base| base.outcome.works() && run.outcome.works());
     let time = match crate::run::trouble(run).filter(|_| !run.outcome.works()) {
-        Some(trouble) => trouble.to_lowercase(),
+        Some(trouble) => lowered(trouble),
         None => with_change(wait(run), wait(run).0, base.map(|base| wait(base).0)),
     };
     [
@@ -103,7 +107,8 @@ fn pool(run: &Run, most: Option<u32>) -> String {
     } else {
         String::new()
     };
-    format!("{workers} × {}, {}{single}", run.worker.machine_type, count(run.worker.threads, "thread"))
+    let gpus = run.gpu.map(|gpu| format!(" with {} × {}", run.worker.gpus, gpu.kind)).unwrap_or_default();
+    format!("{workers} × {}{gpus}, {}{single}", run.worker.machine_type, count(run.worker.threads, "thread"))
 }
 
 fn missed(misses: &[Verdict]) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! The cheapest options that meet the target, and the case for them.
 
 use dfsim_scenario::{PipelineOption, Target};
-use dfsim_study::plan::{Bet, Caveat, Choice, Loss, Plan, RunnerUp, Saving};
+use dfsim_study::plan::{Bet, BreakEven, Caveat, Choice, Loss, MOST_SPEED_UP, OnGpus, Plan, RunnerUp, Saving};
 use dfsim_study::target::{Goal, cost, wait};
 
 use super::{figures, finding, how, labels, missed};
@@ -28,6 +28,9 @@ pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
         let hint = "To try changes to the pipeline itself, run `dfsim explain` with these flags after `--`.";
         document.section("The nearest", [Block::Text(described(&blocked.nearest)), flags(&blocked.nearest)]);
         document.section("What blocks it", [Block::List(reasons.collect()), Block::Text(hint.into())]);
+    }
+    if let Some((gpus, best)) = plan.gpus.as_ref().zip(plan.best.as_ref()) {
+        document.section("GPUs or CPUs", on_gpus(gpus, best));
     }
     let bolder = plan.bolder.iter().flat_map(|saving| {
         let gain = saving
@@ -91,6 +94,31 @@ fn verdict(plan: &Plan) -> Verdict {
     let summary = odds.unwrap_or_default() + &against(best, &plan.current, "the job as given");
     details.splice(0..0, Some(summary.trim().to_owned()).filter(|summary| !summary.is_empty()));
     Verdict { tone: Tone::Good, headline: format!("Use {}", described(best)), details }
+}
+
+fn on_gpus(gpus: &OnGpus, best: &Choice) -> Vec<Block> {
+    let other = if best.result.gpu.is_some() { "without GPUs" } else { "with GPUs" };
+    match gpus {
+        OnGpus::Compared(None) => vec![Block::Text(format!("No pool {other} was found that meets the target."))],
+        OnGpus::Compared(Some(choice)) => {
+            let text = format!("The cheapest {other}: {}{}", described(choice), against(choice, best, "the plan"));
+            vec![Block::Text(text), Block::Code(how(&choice.set, &choice.flags))]
+        }
+        OnGpus::BreakEven(points) => {
+            let told = points.iter().map(|BreakEven { steps, gpu, machine_type, speed_up }| {
+                let (steps, against) = (steps.join(", "), if best.result.gpu.is_some() { "against" } else { "on" });
+                match speed_up {
+                    Some(times) => format!(
+                        "{gpu} pays if it runs {steps} about {} times as fast as one vCPU does, or more ({against} {machine_type}).",
+                        number(*times)
+                    ),
+                    None => format!("{gpu} would not pay even at {} times one vCPU's speed ({against} {machine_type}).", number(MOST_SPEED_UP)),
+                }
+            });
+            let advice = "That takes the whole step and its model to move. State both `gpu` and `cpu_without_gpu` for a real comparison.";
+            vec![Block::List(told.collect()), Block::Text(advice.into())]
+        }
+    }
 }
 
 /// Empty if the base does not work, since its cost then means little.
@@ -185,7 +213,7 @@ fn pool(Choice { result, autoscaling, set, .. }: &Choice) -> String {
     [Some(super::pool(result, autoscaling.map(|it| it.max_workers))), floor, hint, disk].into_iter().flatten().collect()
 }
 
-fn described(choice: &Choice) -> String {
+pub(super) fn described(choice: &Choice) -> String {
     let (run, pool) = (&choice.result, pool(choice));
     let [time, cost, memory] = figures(run, None);
     match (&run.streaming, run.outcome.works()) {

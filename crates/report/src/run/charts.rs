@@ -9,8 +9,19 @@ use crate::text::{count, percent};
 
 const MOST_STAGES: usize = 20;
 
-pub(super) const NAMES: [&str; 10] =
-    ["throughput", "backlog", "latency", "memory", "threads", "workers", "cpu", "stages", "thread-time", "timeline"];
+pub(super) const NAMES: [&str; 11] = [
+    "throughput",
+    "backlog",
+    "latency",
+    "memory",
+    "threads",
+    "workers",
+    "cpu",
+    "gpu",
+    "stages",
+    "thread-time",
+    "timeline",
+];
 
 pub(super) fn time_axis() -> Axis {
     Axis::new("Time since submission", Unit::Time)
@@ -83,6 +94,11 @@ pub fn over_time(run: &Run) -> Vec<Chart> {
             .note("The busy share of the vCPUs being paid for.")
             .with(Series { limit: Some(1.0), ..line("", &|s| s.cpu_utilization) }),
     ]);
+    charts.extend(run.gpu.map(|_| {
+        chart("gpu", "GPU use over time", "Busy GPUs", Unit::Share)
+            .note("The busy share of the GPUs being paid for.")
+            .with(Series { limit: Some(1.0), ..line("", &|s| s.gpu_utilization) })
+    }));
     charts
 }
 

@@ -2,7 +2,7 @@
 
 mod charts;
 mod pipeline;
-mod range;
+pub(crate) mod range;
 pub(crate) mod spread;
 mod streaming;
 mod tables;
@@ -113,7 +113,8 @@ impl<'a> Report<'a> {
         page.section("Steps", [Block::Text(wall_time.into()), Block::Table(tables::steps(run).at_most(50))]);
         page.section("Memory at its peak", [Block::Table(tables::memory(run).at_most(30))]);
         page.section("Services", [Block::Table(tables::services(run, scenario).at_most(50))]);
-        let prices = format!("For the {} simulated. List prices: {}.", run.duration, dfsim_scenario::price_list());
+        let prices =
+            format!("For the {} simulated. Prices: {}.", run.duration, scenario.price_basis().unwrap_or_default());
         page.section("The bill", [Block::Table(tables::bill(run)), Block::Text(prices)]);
         page.section("Events", [Block::Table(tables::events(run, 200))]);
         crate::provenance(&mut page, scenario, &run.assumptions, command);

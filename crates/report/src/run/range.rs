@@ -1,7 +1,7 @@
 //! A run's range in words: its figures rounded to what is known, the cliffs that it straddles, and what would narrow it.
 
 use dfsim_core::{Run, Seconds};
-use dfsim_study::doubts::{COST_FACTOR, Doubt, FAMILY_FACTOR, FLEXRS_WAIT};
+use dfsim_study::doubts::{COST_FACTOR, Doubt, FAMILY_FACTOR, FLEXRS_WAIT, PRICE_FACTOR};
 use dfsim_study::spread::{Band, Spread, Widest};
 
 use crate::text::usd;
@@ -11,14 +11,14 @@ const TIME_STEPS: [f64; 13] =
     [1.0, 5.0, 10.0, 30.0, 60.0, 300.0, 600.0, 1800.0, 3600.0, 7200.0, 21_600.0, 43_200.0, 86_400.0];
 
 /// `44 min (38 min to 53 min)`.
-pub(super) fn time(value: Seconds, band: Option<Band>) -> String {
+pub(crate) fn time(value: Seconds, band: Option<Band>) -> String {
     let step =
         |most: f64| TIME_STEPS.into_iter().rfind(|&step| step <= most * 0.6).unwrap_or_else(|| decimal_step(most));
     with_range(value.0, band, step, |time| Seconds(time).to_string())
 }
 
 /// `$2.10 ($1.80 to $2.50)`.
-pub(super) fn cost(value: f64, band: Option<Band>) -> String {
+pub(crate) fn cost(value: f64, band: Option<Band>) -> String {
     with_range(value, band, decimal_step, usd)
 }
 
@@ -82,6 +82,7 @@ fn remedy(Widest { path, source }: &Widest) -> String {
     match (path.as_str(), source) {
         (COST_FACTOR, Doubt::Assumed) => "add a real run as [[observed]], and calibrate the steps' times to it".into(),
         (FAMILY_FACTOR, Doubt::Assumed) => "calibrate to a real run on this machine family".into(),
+        (PRICE_FACTOR, _) => "name a saved Catalog reply as `catalog` in [prices]".into(),
         (_, Doubt::Assumed) => format!("add a real run as [[observed]], and calibrate {path} to it"),
         _ => format!("measure {path}"),
     }

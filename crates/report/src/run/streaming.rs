@@ -1,12 +1,12 @@
 //! What is said of a streaming run: whether it keeps up, its worst moment, its figures and its warnings.
 
-use dfsim_core::{Job, Outcome, Run, Seconds, ShortBatch, ShortBatchCause, StreamingRun, WorstMoment};
+use dfsim_core::{CommitmentUse, Job, Outcome, Run, Seconds, ShortBatch, ShortBatchCause, StreamingRun, WorstMoment};
 use dfsim_study::spread::Spread;
 use dfsim_study::target::too_far_behind;
 
 use super::{range, trouble};
 use crate::document::Fact;
-use crate::text::{count, number, rate, usd};
+use crate::text::{count, lowered, number, rate, usd};
 use crate::words::{is_past_the_end, when, why};
 
 /// The worst moment of a job that catches up, if nobody would call that keeping up, whatever the target allows.
@@ -22,7 +22,7 @@ pub(super) fn headline(run: &Run, stream: &StreamingRun, spread: Option<&Spread>
     let figures = format!("{input}, at a p99 latency of {p99}{from}, for {hourly} an hour");
     match (run.outcome, too_far_behind(run).or(far_behind(stream))) {
         (Outcome::Stalled, _) => {
-            format!("Stalls, and still costs {hourly} an hour: {}.", trouble(run).unwrap_or_default().to_lowercase())
+            format!("Stalls, and still costs {hourly} an hour: {}.", lowered(trouble(run).unwrap_or_default()))
         }
         (_, Some(worst)) => format!("Falls behind by {}, and catches up later: {figures}.", worst.backlog),
         (Outcome::KeepsUp, None) => format!("Keeps up with {figures}."),
@@ -73,7 +73,8 @@ pub(super) fn details(run: &Run, stream: &StreamingRun) -> Vec<String> {
 
 pub(super) fn facts(run: &Run, stream: &StreamingRun) -> Vec<Fact> {
     let StreamingRun { latency, launch, window_state_peak: state, dropped_late_per_s: dropped, .. } = stream;
-    let monthly = run.cost_per_month_usd.map(|month| format!(", {} a month", usd(month))).unwrap_or_default();
+    let repeats = |month| format!(", {} a month if this {} of traffic repeats", usd(month), stream.cost_period);
+    let monthly = run.cost_per_month_usd.map(repeats).unwrap_or_default();
     let percentiles = match run.throughput_per_s > 0.0 {
         true => format!("p50 {}, p95 {}, p99 {}", latency.p50, latency.p95, latency.p99),
         false => "no element finishes".into(),
@@ -97,6 +98,11 @@ pub(super) fn facts(run: &Run, stream: &StreamingRun) -> Vec<Fact> {
             "Cost",
             Some(format!("{} an hour{monthly}", usd(stream.cost_per_hour_usd))),
             "Dataflow's own bill after the launch, without other services. A month is 730 hours.",
+        ),
+        (
+            "Commitment",
+            stream.commitment.map(commitment),
+            "It is paid in every hour, used or not. The best amount is that for this traffic, hour by hour.",
         ),
         (
             "Launch",
@@ -127,9 +133,23 @@ pub(super) fn facts(run: &Run, stream: &StreamingRun) -> Vec<Fact> {
     facts.into_iter().filter_map(|(name, value, meaning)| Some(Fact { name, value: value?, meaning })).collect()
 }
 
+fn commitment(used: CommitmentUse) -> String {
+    let (amount, best) = (usd(used.per_hour_usd), usd(used.best_per_hour_usd));
+    let better = format!("the best is {best}, which saves {}", usd(used.best_saves_per_hour_usd));
+    match used.saves_per_hour_usd {
+        _ if used.best_saves_per_hour_usd <= 0.0 && used.per_hour_usd == 0.0 => "none pays".into(),
+        saves if amount == best => format!("{amount} an hour is the best amount, and saves {} an hour", usd(saves)),
+        saves if saves > 0.0 => format!("{amount} an hour saves {} an hour; {better}", usd(saves)),
+        saves => format!("{amount} an hour does not pay: it costs {} an hour more than none; {better}", usd(-saves)),
+    }
+}
+
 /// What only a run can show, beside its scenario's own warnings.
 pub fn warnings(run: &Run) -> Vec<String> {
-    run.streaming.iter().flat_map(|stream| &stream.short_batches).map(short_batch).collect()
+    let loses = |used: &CommitmentUse| used.saves_per_hour_usd < 0.0;
+    let losing = run.streaming.iter().filter_map(|stream| stream.commitment.filter(loses));
+    let short = run.streaming.iter().flat_map(|stream| &stream.short_batches).map(short_batch);
+    short.chain(losing.map(|used| format!("a commitment of {}", commitment(used)))).collect()
 }
 
 fn short_batch(ShortBatch { step, batch_size, mean_size, cause }: &ShortBatch) -> String {

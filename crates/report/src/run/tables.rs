@@ -46,9 +46,11 @@ pub(super) fn main_stages(run: &Run, most: usize) -> Vec<usize> {
     stages
 }
 
-pub(super) fn thread_time(time: &ThreadTime) -> [(&'static str, Seconds); 8] {
+pub(super) fn thread_time(time: &ThreadTime) -> [(&'static str, Seconds); 10] {
     [
         ("on a vCPU", time.cpu + time.slow_elements),
+        ("on a GPU", time.gpu),
+        ("queued for a GPU", time.gpu_queue),
         ("waiting", time.wait),
         ("queued for a vCPU", time.cpu_queue),
         ("queued for a lock", time.lock_queue),
@@ -133,14 +135,17 @@ pub(super) fn bill(run: &Run) -> Table {
         ("Disks", usage.disk_gb_hours, "GB-hours", bill.disk),
         ("Dataflow Shuffle", usage.shuffle_gb, "GB", bill.shuffle),
         ("Streaming Engine", usage.streaming_engine_gb, "GB", bill.streaming_engine),
-        ("Prime's compute units", 0.0, "", bill.compute_units),
+        ("Compute units", usage.compute_units, "units", bill.compute_units),
+        ("GPUs", usage.gpu_hours, "GPU-hours", bill.gpu),
+        ("Unused commitment", 0.0, "", bill.unused_commitment),
         ("Total", 0.0, "", bill.total),
     ];
-    let rows =
-        lines.into_iter().filter(|&(_, used, _, cost)| used > 0.0 || cost > 0.0).map(|(line, used, unit, cost)| {
+    let rows = lines.into_iter().filter(|&(_, used, _, cost)| used > 0.0 || cost > bill.total * 1e-9).map(
+        |(line, used, unit, cost)| {
             let used = if used > 0.0 { format!("{} {unit}", number(used)) } else { String::new() };
             vec![line.into(), used, usd(cost), percent(if cost > 0.0 { cost / bill.total } else { 0.0 })]
-        });
+        },
+    );
     let cost = if run.streaming.is_some() { format!("Cost in {}", run.duration) } else { "Cost".into() };
     Table::new(["Bill", "Used", &cost, "Share"], rows)
 }

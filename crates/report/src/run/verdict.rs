@@ -1,18 +1,20 @@
 //! A run in a few sentences and figures.
 
-use dfsim_core::{Cause, Outcome, Run, WorkerLayout};
+use dfsim_core::{Cause, Outcome, Run, Seconds, WorkerLayout};
 use dfsim_study::spread::Spread;
 use dfsim_study::target::too_far_behind;
 
 use super::{range, streaming};
 use crate::document::{Fact, Tone, Verdict};
-use crate::text::{count, number, percent, rate, sentence, usd};
+use crate::text::{count, lowered, number, percent, rate, sentence, usd};
 
 /// What went wrong with a run, in a word or two. A job that got through after losing workers to memory counts.
 pub fn trouble(run: &Run) -> Option<&'static str> {
     match (run.failure.as_ref().map(|failure| failure.cause), run.outcome) {
         (Some(Cause::OutOfMemory), _) => Some("Out of memory"),
         (Some(Cause::GcThrashing), _) => Some("Out of heap"),
+        (Some(Cause::OutOfGpuMemory), _) => Some("Out of GPU memory"),
+        (Some(Cause::QuotaExceeded), _) => Some("No quota left"),
         (Some(Cause::WorkItemFailed), _) => Some("Bundles keep failing"),
         (Some(Cause::ServiceUnavailable), _) => Some("Service unavailable"),
         (Some(Cause::ShuffleDataLost), _) => Some("Shuffle data lost"),
@@ -40,13 +42,14 @@ pub fn layout(WorkerLayout { processes, threads, .. }: &WorkerLayout) -> String 
 
 /// `n2-standard-4 (4 vCPUs, 16 GiB)`.
 pub(super) fn machine(worker: &WorkerLayout) -> String {
-    format!("{} ({}, {})", worker.machine_type, count(worker.vcpus, "vCPU"), worker.memory)
+    let gpus = if worker.gpus > 0 { format!(", {}", count(worker.gpus, "GPU")) } else { String::new() };
+    format!("{} ({}, {}{gpus})", worker.machine_type, count(worker.vcpus, "vCPU"), worker.memory)
 }
 
 /// With a `spread`, its figures come with their ranges.
 pub fn verdict(run: &Run, spread: Option<&Spread>) -> Verdict {
     let spread = spread.filter(|spread| spread.replicas >= dfsim_study::range::FEWEST_DRAWS);
-    let why = trouble(run).unwrap_or_default().to_lowercase();
+    let why = lowered(trouble(run).unwrap_or_default());
     let cost = usd(run.cost_usd.total);
     let mut details: Vec<String> = run.failure.iter().map(|failure| sentence(&failure.message)).collect();
     if run.held_by_low_cpu {
@@ -98,7 +101,11 @@ pub fn facts(run: &Run) -> Vec<Fact> {
         true => format!("needs {}, more than {limit}", memory.needed),
         false => format!("{} of {limit} ({})", memory.peak, percent(memory.peak / memory.limit)),
     };
-    let monthly = run.cost_per_month_usd.map(|month| format!(", {} a month", usd(month))).unwrap_or_default();
+    let runs = |month: f64| number(month / run.cost_usd.total.max(1e-12) * (Seconds::DAY / Seconds::MONTH));
+    let monthly = run
+        .cost_per_month_usd
+        .map(|month| format!(", {} a month at {} a day", usd(month), runs(month)))
+        .unwrap_or_default();
     let retries = count(run.retries as f64, "retry");
 
     let mut facts = vec![
@@ -111,6 +118,11 @@ pub fn facts(run: &Run) -> Vec<Fact> {
         ),
         fact("CPU", format!("{} busy", percent(run.cpu_utilization)), "The busy share of the vCPU time paid for."),
     ];
+    facts.extend(run.gpu.map(|gpu| {
+        let held = format!("{} of {} ({})", gpu.memory_needed, gpu.memory_limit, percent(gpu.fill()));
+        let value = format!("{}, {} busy; needs {held}", gpu.kind, percent(gpu.utilization));
+        fact("GPUs", value, "The busy share of the GPU time paid for, and the memory of the fullest.")
+    }));
     facts.extend(match &run.streaming {
         Some(stream) => streaming::facts(run, stream),
         None => vec![

@@ -8,13 +8,14 @@ use dfsim_study::sweep::{MACHINE_TYPE, THREADS};
 
 use dfsim_study::target::cost;
 
-use super::measure::{Measure, measures};
+use super::measure::{Measure, measures, of_gpus};
 use super::view::{View, time, trouble_at};
 use crate::chart::{Axis, Bar, Chart, Point, Rule, Scale, Series, Style};
 use crate::run::layout;
-use crate::text::number;
+use crate::text::{lowered, number};
 
-pub(super) const NAMES: [&str; 6] = ["memory", "throughput", "duration", "latency", "cost", "tradeoff"];
+pub(super) const NAMES: [&str; 8] =
+    ["gpu-memory", "gpu-use", "memory", "throughput", "duration", "latency", "cost", "tradeoff"];
 
 const MOST_LINES: usize = 10;
 const MOST_BARS: usize = 40;
@@ -121,8 +122,7 @@ impl Slice {
             let bands = xs.iter().zip(&points).zip(&series.points).filter(|(_, drawn)| drawn.y.is_some());
             let bands = bands.filter_map(|((&x, point), _)| Some((x, measure.band(point.spread.as_ref()?)?)));
             series.band = bands.map(|(x, band)| (x, band.p5, band.p95)).collect();
-            let limits: Vec<_> =
-                runs().filter(|_| measure.name == "memory").map(|(x, run)| (x, run.memory.limit.0)).collect();
+            let limits: Vec<_> = runs().filter_map(|(x, run)| Some((x, measure.limit?(run)?))).collect();
             if limits.windows(2).all(|pair| pair[0].1 == pair[1].1) {
                 series.limit = limits.first().map(|&(_, limit)| limit);
             } else {
@@ -143,21 +143,21 @@ impl Slice {
         for (row, swept) in self.points(view, &self.lines[0]).into_iter().enumerate() {
             let Point { y, failure, .. } = measure.point(0.0, swept);
             let name = &view.axes[self.across].names[self.columns[row]];
-            names.push(failure.map_or(name.clone(), |failure| format!("{name} ({})", failure.to_lowercase())));
+            names.push(failure.map_or(name.clone(), |failure| format!("{name} ({})", lowered(failure))));
             let bar = y.map(|y| {
-                Bar::new(row, 0.0, y).label(if measure.name == "memory" {
+                Bar::new(row, 0.0, y).label(if measure.limit.is_some() {
                     String::new()
                 } else {
                     measure.axis.unit.show(y)
                 })
             });
             series[usize::from(failure.is_some())].bars.extend(bar);
-            let limit = swept.result.as_ref().ok().filter(|_| measure.name == "memory").map(|run| run.memory.limit.0);
+            let limit = swept.result.as_ref().ok().and_then(|run| measure.limit?(run));
             series[2].bars.extend(limit.map(|limit| Bar::new(row, limit, limit)));
         }
         let chart = self.chart(view, measure, measure.axis.clone().scale(Scale::FromZero), Axis::names("", names));
-        let note = if measure.name == "memory" {
-            "What the fullest VM needs."
+        let note = if measure.limit.is_some() {
+            "What the fullest one needs."
         } else {
             measure.note.split(" A cross").next().unwrap_or_default()
         };
@@ -195,7 +195,7 @@ pub(super) fn charts(view: &View) -> Vec<Chart> {
     let as_bars = slice.apart.is_empty() && view.axes[slice.across].numbers.is_none();
     let draw = |measure: &Measure| if as_bars { slice.bars(view, measure) } else { slice.curves(view, measure) };
     let measures = measures(view);
-    measures.iter().map(draw).chain(tradeoff(view, &measures[2], &measures[3])).collect()
+    measures.iter().chain(&of_gpus(view)).map(draw).chain(tradeoff(view, &measures[2], &measures[3])).collect()
 }
 
 /// Every point that works, whatever the number of axes.

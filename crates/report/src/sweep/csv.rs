@@ -28,6 +28,8 @@ fn figures(point: &Point) -> Vec<(&'static str, Value)> {
         ("vcpu_hours", json!(run.usage.vcpu_hours)),
         ("cost_usd", json!(run.cost_usd.total)),
         ("cost_per_month_usd", json!(run.cost_per_month_usd)),
+        ("gpu_utilization", json!(run.gpu.map(|gpu| gpu.utilization))),
+        ("gpu_memory_needed_bytes", json!(run.gpu.map(|gpu| gpu.memory_needed.0.round() as u64))),
     ];
     if let Some(spread) = &point.spread {
         let (time, cost) = (spread.latency_p99_s.or(spread.duration_s), spread.cost_per_hour_usd.or(spread.cost_usd));

@@ -2,7 +2,7 @@
 
 use dfsim_core::Run;
 use dfsim_study::spread::{Band, Spread};
-use dfsim_study::target::cost;
+use dfsim_study::target::{cost, gpu_fill};
 
 use super::view::{View, throughput, time};
 use crate::chart::{Axis, Point, Rule, Scale, Unit};
@@ -17,6 +17,8 @@ pub(super) struct Measure {
     /// None where the run gives no figure that means anything.
     value: fn(&Run) -> Option<f64>,
     target: Option<f64>,
+    /// For a kind of memory: what there is.
+    pub(super) limit: Option<fn(&Run) -> Option<f64>>,
 }
 
 pub(super) fn measures(view: &View) -> [Measure; 4] {
@@ -28,11 +30,13 @@ pub(super) fn measures(view: &View) -> [Measure; 4] {
         note,
         value,
         target,
+        limit: None,
     };
     let note =
         "Dashed lines are each machine's limit. A cross is a run that ran out of memory, at what it would have needed.";
     let memory =
         measure("memory", "Memory per VM", "Peak memory", Unit::Size, note, |run| Some(run.memory.needed.0), None);
+    let memory = Measure { limit: Some(|run| Some(run.memory.limit.0)), ..memory };
     if view.streaming {
         let capacity = "The highest steady rate that the pool sustains, at its largest size.";
         let input = view
@@ -111,17 +115,43 @@ pub(super) fn measures(view: &View) -> [Measure; 4] {
     }
 }
 
+/// Empty unless some point has GPUs.
+pub(super) fn of_gpus(view: &View) -> Vec<Measure> {
+    let memory = Measure {
+        name: "gpu-memory",
+        title: "Memory per GPU",
+        axis: Axis::new("GPU memory", Unit::Size),
+        note: "The dashed line is what a GPU has. A cross is a run that ran out of it, at what it would have needed.",
+        value: |run| Some(run.gpu?.memory_needed.0),
+        target: None,
+        limit: Some(|run| Some(run.gpu?.memory_limit.0)),
+    };
+    let busy = Measure {
+        name: "gpu-use",
+        title: "GPU use",
+        axis: Axis::new("Busy GPUs", Unit::Share),
+        note: "The busy share of the GPU time paid for, start-up included.",
+        value: |run| run.gpu.filter(|_| run.failure.is_none()).map(|gpu| gpu.utilization),
+        target: None,
+        limit: None,
+    };
+    let has_gpus = view.sweep.points.iter().any(|point| point.result.as_ref().is_ok_and(|run| run.gpu.is_some()));
+    if has_gpus { vec![memory, busy] } else { Vec::new() }
+}
+
 impl Measure {
     pub(super) fn point(&self, x: f64, swept: &dfsim_study::sweep::Point) -> Point {
         let Ok(run) = &swept.result else { return Point::missing(x, "Refused") };
         let y = (self.value)(run);
         let failure = match self.name {
             "memory" => trouble(run).filter(|_| run.oom_kills > 0),
+            "gpu-memory" | "gpu-use" if run.gpu.is_none() => Some("No GPU"),
+            "gpu-memory" => trouble(run).filter(|_| gpu_fill(run) > 1.0),
             "throughput" if run.streaming.is_some() && y.is_some() => None,
             _ => trouble(run),
         };
         let failure = failure.or(y.is_none().then_some("No limit found"));
-        let limit = (self.name == "memory").then(|| format!("limit {}", run.memory.limit));
+        let limit = self.limit.and_then(|limit| limit(run)).map(|limit| format!("limit {}", Unit::Size.show(limit)));
         let band = swept.spread.as_ref().and_then(|spread| self.band(spread));
         let band =
             band.map(|band| format!("90% from {} to {}", self.axis.unit.show(band.p5), self.axis.unit.show(band.p95)));

@@ -172,6 +172,7 @@ fn remark(point: &Point) -> String {
         Goal::MaxCost => "too dear",
         Goal::MaxVcpus => "over quota",
         Goal::MemoryHeadroom => "tight on memory",
+        Goal::GpuMemory => "tight on GPU memory",
         Goal::Confidence => "too risky",
     });
     match (&point.result, trouble_at(point)) {

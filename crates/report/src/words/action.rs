@@ -52,6 +52,15 @@ fn parts(Action { change, name, sdk }: &Action) -> [String; 3] {
             format!("serve {name} from {}", count(n, "shared copy")),
             format!(": model_copies={n}, or MultiProcessShared"),
         ),
+        Mps => ("let the processes use the GPU at once".into(), ", with NVIDIA's Multi-Process Service".into()),
+        GpuPool => (
+            format!("give {name} a pool of its own, the only one with GPUs"),
+            ", with Reshuffles and the hint accelerator".into(),
+        ),
+        NoGpus => ("run without GPUs".into(), String::new()),
+        MoreVcpusAGpu => {
+            (format!("use {name} with one shared copy of the model"), ": model_copies=1, or MultiProcessShared".into())
+        }
         Partitions(n) => (format!("give the source {n} partitions"), String::new()),
         FreeShards => (format!("let Dataflow choose the shards of {name}"), String::new()),
         Shards(n) => (format!("write {n} shards in {name}"), String::new()),

@@ -13,6 +13,10 @@ pub fn title(symptom: &Symptom) -> String {
     let what = match symptom.kind {
         Bottleneck::OutOfMemory => "Out of memory",
         Bottleneck::LowMemory => "Little memory to spare",
+        Bottleneck::OutOfGpuMemory => "Short of GPU memory",
+        Bottleneck::GpuBound => "GPUs full",
+        Bottleneck::GpuStarved => "GPUs starved",
+        Bottleneck::GpuIdle => "Idle GPUs",
         Bottleneck::FailingElements => "Elements that throw",
         Bottleneck::LostShuffle => "Shuffle data lost",
         Bottleneck::DiskFull => "Disks full",
@@ -97,7 +101,7 @@ fn lifted(Symptom { kind, lifted, case, .. }: &Symptom) -> Option<String> {
 }
 
 fn in_stage(kind: Bottleneck, case: &Case, stage: &StageRun, step: Option<&Step>) -> Option<String> {
-    let (worker, pieces) = (&case.run.worker, stage.max_parallelism.unwrap_or_default());
+    let (worker, pieces) = (case.worker_of(stage), stage.max_parallelism.unwrap_or_default());
     let of_time = |part| format!("{} of their time", percent(case.thread_time(stage, part)));
     let in_use = format!("{} of the CPU is in use while all of them work", percent(case.cpu_when_full(stage)));
     let (threads, vcpus) = (count(case.run.threads_peak, "thread"), count(worker.vcpus, "vCPU"));
@@ -151,6 +155,15 @@ fn in_stage(kind: Bottleneck, case: &Case, stage: &StageRun, step: Option<&Step>
                 count(step?.model_copies?, "served model")
             )
         }
+        Bottleneck::GpuBound => {
+            let blind = if case.job.options.autoscaling.is_some() { ", and the autoscaler sees only that" } else { "" };
+            format!("threads spend {} queued for a GPU; {in_use}{blind}", of_time(|time| time.gpu_queue))
+        }
+        Bottleneck::GpuStarved => format!(
+            "{} on {vcpus} keep a worker's GPUs {} busy; {in_use}",
+            count(worker.threads, "thread"),
+            percent(case.gpu_when_full(stage)),
+        ),
         Bottleneck::GilBound => format!(
             "{} on {vcpus}: threads spend {} queued for the interpreter lock; {in_use}",
             count(worker.processes, "Python process"),
@@ -222,6 +235,24 @@ fn in_job(kind: Bottleneck, Case { job, run, target, .. }: &Case, step: Option<&
                 run.worker.memory,
                 percent(bill.memory / bill.total)
             )
+        }
+        Bottleneck::GpuIdle => {
+            let busy = percent(run.gpu.map_or(0.0, |gpu| gpu.utilization));
+            format!(
+                "they are busy for {busy} of the time that is paid for, and are {} of the bill",
+                percent(bill.gpu / bill.total)
+            )
+        }
+        Bottleneck::OutOfGpuMemory => {
+            run.gpu.zip(step.and_then(|step| Some((step, step.gpu?)))).map_or(String::new(), |(gpu, (step, own))| {
+                let each = if step.model_copies.is_some() { "served copy" } else { "SDK process" };
+                let held = [(own.per_process, each), (own.per_instance, "DoFn instance")]
+                    .into_iter()
+                    .filter(|(size, _)| size.0 > 0.0);
+                let held: Vec<_> =
+                    held.map(|(size, holder)| format!(". {} puts {size} on it for each {holder}", step.name)).collect();
+                format!("a GPU needs {} and has {}{}", gpu.memory_needed, gpu.memory_limit, held.concat())
+            })
         }
         Bottleneck::ShuffleFees => format!("Dataflow Shuffle is {} of the bill", percent(bill.shuffle / bill.total)),
         Bottleneck::OverBudget => {

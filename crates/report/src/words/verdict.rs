@@ -37,8 +37,12 @@ pub fn message(Verdict { goal, figure, .. }: &Verdict) -> String {
         Figure::Vcpus { is, limit } => {
             format!("uses {} vCPUs; the quota is {}", number((*is).into()), number((*limit).into()))
         }
+        Figure::FleetVcpus { is, limit } => {
+            format!("is in a fleet of {} vCPUs; its `max_vcpus` is {}", number((*is).into()), number((*limit).into()))
+        }
         Figure::Memory { needed, limit, headroom } => {
-            format!("needs {needed} of {limit} a worker; {} must stay free", percent(*headroom))
+            let each = if *goal == Goal::GpuMemory { "GPU" } else { "worker" };
+            format!("needs {needed} of {limit} a {each}; {} must stay free", percent(*headroom))
         }
         Figure::Draws { odds, confidence, deciding_miss } => {
             let must = percent(*confidence);

@@ -1,5 +1,6 @@
 //! From a scenario's values to a job: the checks that look at more than one value.
 
+mod gpu;
 mod graph;
 mod panes;
 mod prices;
@@ -11,7 +12,9 @@ mod step;
 
 pub(crate) use prices::assumed_shuffle_tiers;
 
-use dfsim_core::{Bytes, BytesPerSecond, Job, Kind, Machine, Mode, Model, Provenance, Quantity, Sdk, Seconds};
+use dfsim_core::{
+    Bytes, BytesPerSecond, Job, Kind, Machine, Mode, Model, Prices, Provenance, Quantity, Sdk, Seconds, Step,
+};
 
 use crate::document::Document;
 use crate::error::Checked;
@@ -32,6 +35,7 @@ pub(crate) struct Built {
     /// Each of the job's steps' place in the file.
     pub(crate) places: Vec<usize>,
     pub(crate) disk_type: &'static DiskType,
+    pub(crate) price_basis: String,
 }
 
 pub(crate) fn job(document: &Document, notes: &mut Notes) -> Checked<Built> {
@@ -46,41 +50,56 @@ pub(crate) fn job(document: &Document, notes: &mut Notes) -> Checked<Built> {
     let graph = Graph::new(&written, &document.steps)?;
     let services = services::services(root, notes)?;
     let builder = step::Builder { document, graph: &graph, sdk, streaming, services: &services };
-    let steps =
+    let mut steps =
         graph.order.iter().map(|&place| builder.step(place, written[place], notes)).collect::<Checked<Vec<_>>>()?;
     let mode = mode(root, streaming, &steps, notes)?;
 
-    let hinted = graph.order.iter().zip(&steps).find(|(_, step)| step.hints != Default::default());
+    let written: Vec<_> = graph.order.iter().map(|&place| written[place]).collect();
+    let is_hinted = |(step, node): &(&mut Step, &Field)| {
+        let accelerator = node.get("resource_hints").and_then(|hints| hints.get("accelerator"));
+        step.hints != Default::default() || accelerator.is_some() && step::is_enabled(**node)
+    };
+    let sdks =
+        [Sdk::Python, Sdk::Java, Sdk::Go].map(|each| each == sdk || steps.iter().any(|step| step.sdk == Some(each)));
+    let hinted: Vec<_> = steps.iter_mut().zip(&written).filter(is_hinted).collect();
     let launch = Launch {
         given: root.child("options"),
         features: Features::of(root.child("options")),
         sdk,
         version: table.get("sdk_version").map(version).transpose()?,
         streaming,
-        sdks: [Sdk::Python, Sdk::Java, Sdk::Go]
-            .map(|each| each == sdk || steps.iter().any(|step| step.sdk == Some(each))),
-        step_hints: hinted.map(|(&place, _)| *written[place].child("resource_hints")),
+        sdks,
+        step_hints: hinted.first().map(|(_, node)| *node.child("resource_hints")),
     };
     let mut resolved = launch.resolve(notes)?;
+    for (step, node) in hinted {
+        let asked = launch.step_machine(node.child("resource_hints"), &resolved.options, notes)?;
+        if resolved.options.right_fitting {
+            (step.hints.machine, step.hints.gpus) = asked;
+        }
+    }
     resolved.options.flex_template = table.value::<Template>("template") == Template::Flex;
     if resolved.options.at_least_once {
         root.list("step").try_for_each(sink::check_at_least_once)?;
     }
-    let job = Job {
+    let mut job = Job {
         mode,
         sdk,
         seed: seed(table.child("seed")),
         measured_speed: measured_speed(root, &resolved.machine, notes)?,
-        prices: prices::prices(root, &resolved, streaming, notes),
+        prices: Prices::default(),
         faults: schedule::faults(root, &services, mode, notes)?,
         updates: schedule::updates(root, &resolved.options, mode, notes)?,
         max_backlog: Target::read(root).backlog_limit(),
         model: model(root.child("model"), sdk, &resolved.options.machine),
-        options: resolved.options,
+        options: resolved.options.clone(),
         steps,
         services,
     };
-    Ok(Built { job, places: graph.order, disk_type: resolved.disk_type })
+    gpu::place(&mut job, &written, table, notes)?;
+    let price_basis;
+    (job.prices, price_basis) = prices::prices(document, &job, &resolved, notes)?;
+    Ok(Built { job, places: graph.order, disk_type: resolved.disk_type, price_basis })
 }
 
 /// A large seed would lose digits as a float.
@@ -114,7 +133,7 @@ fn is_streaming(root: Field) -> Checked<bool> {
     }
 }
 
-fn mode(root: Field, streaming: bool, steps: &[dfsim_core::Step], notes: &mut Notes) -> Checked<Mode> {
+fn mode(root: Field, streaming: bool, steps: &[Step], notes: &mut Notes) -> Checked<Mode> {
     const ONE_MODE: [(&str, &str, bool); 6] = [
         ("job", "duration", true),
         ("job", "runs_per_day", false),
@@ -142,7 +161,7 @@ fn mode(root: Field, streaming: bool, steps: &[dfsim_core::Step], notes: &mut No
     let whole =
         schedule::ends(root).filter(|end| *end >= whole).map(|end| end + Seconds::HOUR).fold(whole, Seconds::max);
     // Long enough that the first window, in which nothing fires, is a small part of the run.
-    let whole = whole.max(dfsim_core::Step::window_wait(steps) * 10.0);
+    let whole = whole.max(Step::window_wait(steps) * 10.0);
     let duration = table.stated("duration").unwrap_or(whole.min(MAX_TIME));
     if let Some(start) = streams().map(|stream| read::start(&stream.traffic)).find(|&start| start >= duration) {
         notes.warn(format!("some traffic starts at {start}, after the {duration} that are simulated"));
@@ -155,7 +174,7 @@ fn measured_speed(root: Field, worker: &MachineType, notes: &mut Notes) -> Check
     let measured = match root.child("job").get("measured_on") {
         Some(name) => machines::find_family_or_type(name.as_text()).map_err(|problem| problem.at(&name.origin))?,
         None => {
-            let costs = ["cpu", "batch_cpu", "merge_cpu", "slow_elements"];
+            let costs = ["cpu", "batch_cpu", "merge_cpu", "slow_elements", "cpu_without_gpu"];
             if let Some(cost) = root.list("step").find_map(|step| costs.iter().find_map(|key| step.get(key))) {
                 let problem = cost
                     .key_problem("a CPU cost needs `measured_on` in [job], since machine families differ by over 2x");

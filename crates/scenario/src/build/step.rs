@@ -72,7 +72,12 @@ impl Builder<'_> {
             step.sdk = Some(Sdk::Java);
         }
         let hints = node.child("resource_hints");
-        step.hints = ResourceHints { min_ram: hints.value("min_ram"), cpu_count: hints.value("cpu_count") };
+        step.hints = ResourceHints {
+            min_ram: hints.value("min_ram"),
+            cpu_count: hints.value("cpu_count"),
+            machine: None,
+            gpus: None,
+        };
         // Not an error, so that one file can be swept over SDKs.
         if step.sdk.unwrap_or(self.sdk) == Sdk::Python {
             step.gil = node.value("gil");
@@ -162,11 +167,15 @@ fn check_keys(node: Field, kind: StepKind) -> Checked<()> {
 
 fn batch(node: Field, kind: StepKind) -> Checked<Option<Batch>> {
     let Some(size) = node.stated::<f64>("batch_size") else {
-        node.refuse_without(&["batch_cpu"], "batch_size")?;
+        node.refuse_without(&["batch_cpu", "batch_gpu"], "batch_size")?;
         return node.child("memory").refuse_without(&["per_batched"], "batch_size").map(|()| None);
     };
     // There, `batch_size` is first of all the size of what the step emits.
-    let per_batch = node.get("batch_cpu").or(node.get("service")).or(node.child("memory").get("per_batched"));
+    let per_batch = node
+        .get("batch_cpu")
+        .or(node.get("batch_gpu"))
+        .or(node.get("service"))
+        .or(node.child("memory").get("per_batched"));
     let batched = kind != StepKind::GroupIntoBatches || per_batch.is_some();
     Ok(batched.then(|| Batch { size, cpu: node.value("batch_cpu") }))
 }

@@ -48,6 +48,7 @@ fn job() -> Shape {
         key("sdk_version", Shape::Text, "Such as \"2.60\"; the newest when absent"),
         key("measured_on", Shape::Text, "The machine family or type on which the CPU costs were measured"),
         key("measured_speed", number(1e-3, 1e3), "The measuring computer's speed over `measured_on`'s").or(1),
+        key("measured_on_gpu", Shape::Text, "The GPU type on which the GPU times were measured"),
         key("seed", count(0.0, i64::MAX as f64), "Chooses the random draws").or(0),
         key("scale", number(1e-9, 1e12), "Multiplies every source that is not just a side input").or(1),
         key(
@@ -58,6 +59,7 @@ fn job() -> Shape {
         key("template", choice::<Template>(), "How it is launched; a Flex Template's launcher adds to start-up")
             .or(Template::None.word()),
         key("runs_per_day", number(0.0, 1e6), "Batch: for the monthly cost"),
+        key("starts_at", list(time()), "In a fleet: when it is submitted, as the time since the fleet's day began"),
     ])
 }
 
@@ -143,14 +145,18 @@ fn prices() -> Shape {
     let usd = || number(0.0, 1e6);
     let terms = ["none"].into_iter().chain(prices::LIST.commitment.keys().map(String::as_str));
     section(vec![
+        key("catalog", Shape::Text, "A saved reply of the Cloud Billing Catalog, beside the scenario"),
         key("vcpu_hour", usd(), "A vCPU for an hour"),
         key("memory_gb_hour", usd(), "A GiB of memory for an hour"),
         key("disk_gb_hour", usd(), "A GiB of disk for an hour"),
-        key("shuffle_gb", usd(), "A GiB through Dataflow Shuffle").or(prices::LIST.shuffle_gb),
+        key("shuffle_gb", usd(), "A GiB through Dataflow Shuffle"),
         key("shuffle_tiers", Shape::Switch, "Whether a job's first 5 TiB of shuffle cost less").or(true),
-        key("streaming_engine_gb", usd(), "A GiB through Streaming Engine").or(prices::LIST.streaming_engine_gb),
+        key("streaming_engine_gb", usd(), "A GiB through Streaming Engine"),
+        key("streaming_engine_unit", usd(), "A compute unit of Streaming Engine"),
+        key("gpu_hour", usd(), "One of the job's GPUs for an hour"),
         key("compute_unit", usd(), "A Data Compute Unit of Dataflow Prime"),
         key("commitment", Shape::Choice(terms.collect()), "Streaming: a committed use discount").or("none"),
+        key("committed_per_hour", usd(), "With `commitment`: what it costs each hour; the best amount when absent"),
         key("discount", share(), "The share taken off the whole bill").or(0),
     ])
 }
@@ -185,6 +191,7 @@ fn observed() -> Shape {
         key("duration", time_from(1e-3), "From submission to the end"),
         key("vcpu_hours", amount(), "As Dataflow metered them"),
         key("cost", amount(), "USD"),
+        key("compute_units_per_hour", amount(), "Streaming Engine's, where the job is billed by them"),
         key("peak_memory", scaled(Unit::Size, 1.0, 1e15), "On the fullest VM"),
         key("throughput", Shape::Either(vec![scaled(Unit::Rate, 1e-9, MAX_RATE), amount()]), "Source elements"),
         key("cpu_utilization", share(), "The mean busy share of the vCPUs"),

@@ -8,13 +8,15 @@ use crate::units::Unit;
 use crate::words::StepKind::{self, *};
 use crate::words::{Via, Word};
 
-pub(super) const MEMORY: [(&str, &str); 6] = [
+pub(super) const MEMORY: [(&str, &str); 8] = [
     ("per_worker", "Shared by all the processes of a VM"),
     ("per_process", "Once in each SDK process: a singleton, or `shared.Shared`"),
     ("per_instance", "Held by each DoFn instance"),
     ("per_bundle", "Held while a bundle runs"),
     ("per_output", "Held for each output until its bundle ends"),
     ("per_batched", "Held for each element of the batch in hand"),
+    ("gpu_per_process", "On the GPU, for each process or served copy"),
+    ("gpu_per_instance", "On the GPU, for each DoFn instance"),
 ];
 
 pub(super) fn shape() -> Shape {
@@ -66,6 +68,7 @@ fn common() -> Vec<Key> {
     let hints = vec![
         key("min_ram", size(), "Per worker").or("0 B"),
         key("cpu_count", count(0.0, 1000.0), "vCPUs per worker").or(0),
+        key("accelerator", Shape::Text, "GPUs per worker, as `worker_accelerator` takes them"),
     ];
     vec![
         key("name", Shape::Text, "Unique in the file"),
@@ -80,6 +83,15 @@ fn common() -> Vec<Key> {
         key("bundle_time", time(), "Time blocked once per bundle").or("0 s"),
         key("batch_size", count(1.0, 1e12), "The step works on batches of this many elements"),
         key("batch_cpu", time(), "CPU once per batch").or("0 s"),
+        key("gpu", cost(), "Time on a GPU per input element, for which the thread waits"),
+        key("batch_gpu", time(), "Time on a GPU once per batch").or("0 s"),
+        key("gpu_share", number(0.01, 1.0), "The share of a GPU that one call fills; under MPS, others use the rest")
+            .or(1),
+        key(
+            "cpu_without_gpu",
+            time(),
+            "More CPU per input element on a worker with no GPU, in place of the GPU's time",
+        ),
         key("model_copies", count(0.0, 1000.0), "Python's `large_model`: extra processes that do the step's work")
             .or(0),
         key(

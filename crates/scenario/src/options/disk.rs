@@ -37,6 +37,8 @@ pub(crate) struct DiskType {
     iops_per_gib: f64,
     hyperdisk: bool,
     pub(crate) gb_hour: f64,
+    /// How the Cloud Billing Catalog names it, or the type whose price it takes.
+    pub(crate) sku: String,
     pub(crate) price_assumed: bool,
 }
 
@@ -106,7 +108,8 @@ impl Launch<'_> {
 
     fn disk_type(&self, runner: Runner, machine: &MachineType, notes: &mut Notes) -> Checked<&'static DiskType> {
         let Some(written) = self.given.get(WorkerDiskType) else {
-            return Ok(&DISKS.r#type[if machine.persistent_disk { "pd-standard" } else { "hyperdisk-balanced" }]);
+            let balanced = if machine.persistent_disk { "pd-balanced" } else { "hyperdisk-balanced" };
+            return Ok(&DISKS.r#type[if machine.standard_disk { "pd-standard" } else { balanced }]);
         };
         let name = type_name(written.as_text());
         let unknown =
@@ -116,6 +119,10 @@ impl Launch<'_> {
             let takes = if kind.hyperdisk { "Persistent Disks" } else { "Hyperdisk" };
             let problem = written.problem(format!("{} cannot use {name}: it takes only {takes}", machine.machine.name));
             return Err(problem.help("leave `worker_disk_type` out to get the machine's default"));
+        }
+        if name == "pd-standard" && !machine.standard_disk {
+            let problem = written.problem(format!("{} cannot use {name}", machine.machine.name));
+            return Err(problem.help("leave `worker_disk_type` out, or choose pd-balanced or pd-ssd"));
         }
         if !kind.hyperdisk && self.streaming && runner.service_shuffle {
             notes.warn(format!("Dataflow advises against naming a Persistent Disk ({name}) with Streaming Engine"));

@@ -2,7 +2,7 @@
 
 use dfsim_core::Sdk;
 
-use crate::error::{Checked, Problem};
+use crate::error::Checked;
 use crate::features::{Features, split};
 use crate::field::Field;
 use crate::node::Node;
@@ -46,9 +46,4 @@ pub(super) fn entry_value(entry: &Node, unit: Unit, most: f64) -> Checked<f64> {
     let (name, value) = split(entry);
     let scale = Scale { unit, range: (0.0, most) };
     scale.read(&value.into()).map_err(|problem| problem.within(name).at(&entry.origin))
-}
-
-pub(super) fn no_gpus(node: &Node) -> Problem {
-    let problem = node.problem("dfsim does not model GPUs or TPUs, so its answer would mean nothing");
-    problem.help("to size the CPU side alone, take the accelerator out and state its time as the step's `wait`")
 }

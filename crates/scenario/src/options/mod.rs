@@ -1,6 +1,8 @@
 //! Pipeline options, resolved with Dataflow's defaults and refusals. docs/options.md gives the source of each rule.
 
+mod accelerator;
 mod disk;
+mod hints;
 mod launch;
 mod pool;
 mod runner;
@@ -22,7 +24,7 @@ use crate::pipeline_option::PipelineOption::{
     StreamingSideInputCacheMb, WorkerCacheMb,
 };
 use crate::units::Unit;
-use launch::{entry_value, no_gpus};
+use launch::entry_value;
 
 pub(crate) struct Resolved {
     pub(crate) options: Options,
@@ -46,10 +48,12 @@ impl Launch<'_> {
         options.runner_v2 = runner.v2;
         options.service_shuffle = runner.service_shuffle;
         options.thread_scaling = self.thread_scaling(runner, notes)?;
+        options.gpus = worker.gpus;
         options.vertical_scaling = worker.vertical_scaling;
         options.right_fitting = self.right_fitting(&worker.machine, flexrs, pool.autoscaling.is_some(), notes)?;
         options.flexrs = flexrs.is_some();
         options.at_least_once = self.at_least_once(notes)?;
+        options.engine_units = self.engine_units(runner, notes);
         options.cache = self.cache(runner.v2, notes)?;
         options.legacy_state_cache = self.given.stated::<f64>(WorkerCacheMb).map(|megabytes| Bytes::MIB * megabytes);
         options.max_heap = self.features.on("set_recommended_max_xmx").map(|_| Bytes::GIB * 32.0);
@@ -63,9 +67,6 @@ impl Launch<'_> {
     }
 
     fn check_unmodelled(&self, notes: &mut Notes) -> Checked<()> {
-        if let Some(gpu) = self.features.find(&["worker_accelerator"]) {
-            return Err(no_gpus(gpu));
-        }
         let places = ["worker_region", "worker_zone", "zone"];
         let mut places = places.into_iter().filter_map(|name| Some((name, self.given.get(name)?)));
         if let (Some((one, _)), Some((other, node))) = (places.next(), places.next()) {

@@ -4,7 +4,9 @@ use dfsim_core::Sdk;
 
 use super::launch::Launch;
 use crate::error::{Checked, Problem};
-use crate::features::{AT_LEAST_ONCE, ENGINE_OFF, ENGINE_ON, EXACTLY_ONCE, RUNNER_V2_OFF, RUNNER_V2_ON, split};
+use crate::features::{
+    AT_LEAST_ONCE, ENGINE_OFF, ENGINE_ON, ENGINE_UNITS, EXACTLY_ONCE, RUNNER_V2_OFF, RUNNER_V2_ON, split,
+};
 use crate::node::Node;
 use crate::notes::Notes;
 use crate::pipeline_option::PipelineOption::{AutoscalingAlgorithm, EnableStreamingEngine, FlexrsGoal, HarnessThreads};
@@ -63,14 +65,19 @@ impl<'a> Launch<'a> {
                 .problem(format!("`{EXACTLY_ONCE}` does not go with `{AT_LEAST_ONCE}`"))
                 .help("take one of them out"));
         }
-        match (asked, self.streaming) {
-            (true, true) => notes.warn(format!(
-                "`{AT_LEAST_ONCE}` is billed by compute unit, which is not modelled: this bill is by the data processed"
-            )),
-            (true, false) => notes.warn(format!("`{AT_LEAST_ONCE}` is for streaming jobs only, so it is ignored")),
-            _ => {}
+        if asked && !self.streaming {
+            notes.warn(format!("`{AT_LEAST_ONCE}` is for streaming jobs only, so it is ignored"));
         }
         Ok(asked && self.streaming)
+    }
+
+    /// Whether Streaming Engine is billed by its own compute units. Prime's take their place.
+    pub(super) fn engine_units(&self, runner: Runner, notes: &mut Notes) -> bool {
+        let (asked, has_engine) = (self.features.on(ENGINE_UNITS).is_some(), self.streaming && runner.service_shuffle);
+        if asked && !has_engine {
+            notes.warn(format!("`{ENGINE_UNITS}` changes nothing: this job does not use Streaming Engine"));
+        }
+        has_engine && (asked || self.features.on(AT_LEAST_ONCE).is_some()) && self.features.on("enable_prime").is_none()
     }
 
     fn dataflow_shuffle(&self) -> Checked<bool> {

@@ -1,36 +1,33 @@
 //! The worker VM: its type, or the size that Prime and resource hints give it.
 
-use dfsim_core::{Bytes, Sdk, VerticalScaling};
+use dfsim_core::{Bytes, Gpus, Machine, Options, VerticalScaling};
 
-use super::launch::{Launch, entry_value, no_gpus};
+use super::accelerator::Accelerator;
+use super::hints::Hints;
+use super::launch::Launch;
 use super::runner::Runner;
-use crate::error::{Checked, Problem, folded};
-use crate::features::split;
-use crate::machines::{self, MachineType, custom_machine, machines};
+use crate::error::Checked;
+use crate::field::Field;
+use crate::machines::{self, MachineType};
 use crate::node::Node;
 use crate::notes::Notes;
-use crate::pipeline_option::PipelineOption::{self, MinCpuPlatform, ResourceHints};
-use crate::units::Unit;
+use crate::pipeline_option::PipelineOption::{self, MinCpuPlatform, WorkerAccelerator};
 
 /// The least and most memory of a Prime worker, which Google documents.
 const PRIME_MEMORY: (Bytes, Bytes) = (Bytes(6.0 * Bytes::GIB.0), Bytes(16.0 * Bytes::GIB.0));
+/// The same with GPUs on N1. Machines with built-in GPUs are not resized.
+const PRIME_GPU_MEMORY: (Bytes, Bytes) = (Bytes(12.0 * Bytes::GIB.0), Bytes(26.0 * Bytes::GIB.0));
 /// What a Prime worker starts as, which is assumed.
 const PRIME_START: &str = "n1-custom-2-8192";
 
 pub(super) struct Worker {
     pub(super) machine: MachineType,
+    pub(super) gpus: Option<Gpus>,
     pub(super) prime: bool,
     pub(super) vertical_scaling: Option<VerticalScaling>,
 }
 
-/// Resource hints for the whole pipeline.
-struct Hints<'a> {
-    node: &'a Node,
-    min_ram: Option<Bytes>,
-    cpu_count: Option<u32>,
-}
-
-impl<'a> Launch<'a> {
+impl Launch<'_> {
     pub(super) fn worker(&self, runner: Runner, flexrs: Option<&Node>, notes: &mut Notes) -> Checked<Worker> {
         let prime = self.features.on("enable_prime").is_some();
         let named = self.given.get(PipelineOption::MachineType).map(|name| *name);
@@ -50,23 +47,26 @@ impl<'a> Launch<'a> {
             (true, false) => "n1-standard-4",
             _ => "n1-standard-2",
         };
-        let mut machine = match named {
-            Some(name) => machines::find(name.as_text()).map_err(|problem| problem.at(&name.origin))?,
-            None => machines::find(default)?,
+        let (hints, option) = (Hints::of_pipeline(self.given, notes)?, self.accelerator_option(prime)?);
+        let accelerator = option.as_ref().or(hints.as_ref().and_then(|hints| hints.accelerator.as_ref()));
+        let mut machine = match (accelerator, named) {
+            (Some(Accelerator { machine: Some(machine), .. }), _) => machine.clone(),
+            (_, Some(name)) => machines::find(name.as_text()).map_err(|problem| problem.at(&name.origin))?,
+            (Some(accelerator), None) => accelerator.usual_host()?,
+            (None, None) => machines::find(default)?,
         };
         if let Some(name) = named {
-            self.check_machine(name, &machine, runner, notes)?;
-        } else {
-            notes.assume(
-                PipelineOption::MachineType,
-                default,
-                "The worker that Dataflow chooses; it may pick a newer family",
-            );
+            self.check_machine(name, &machine, runner, accelerator.is_some(), notes)?;
+        } else if hints.is_none() || prime {
+            let meaning = "The worker that Dataflow chooses; it may pick a newer family";
+            notes.assume(PipelineOption::MachineType, &machine.machine.name, meaning);
         }
-        let hints = self.hints(notes)?;
         if let Some(hints) = &hints {
-            self.check_hints(hints.node, &machine, flexrs)?;
-            machine = hints.fitted(&machine)?;
+            self.check_hints(hints.node, &machine, flexrs.is_some())?;
+        }
+        if let Some(hints) = hints.as_ref().filter(|hints| hints.ask_for_a_size()) {
+            let selected = if accelerator.is_none() { self.auto_selected(hints, runner, notes)? } else { None };
+            machine = selected.map_or_else(|| hints.fitted(&machine, true), Ok)?;
             if named.is_some() {
                 notes.warn(format!(
                     "`resource_hints` override `machine_type`: the workers are {}",
@@ -74,6 +74,10 @@ impl<'a> Launch<'a> {
                 ));
             }
         }
+        if let Some(accelerator) = accelerator {
+            self.check_accelerator(accelerator, runner, flexrs.is_some(), notes)?;
+        }
+        let gpus = accelerator.map(|accelerator| accelerator.attached_to(&machine)).transpose()?;
         if let Some(platform) = platform {
             machine.offers(platform.as_text()).map_err(|problem| problem.at(&platform.origin))?;
             notes.warn(format!(
@@ -81,14 +85,68 @@ impl<'a> Launch<'a> {
                 machine.family
             ));
         }
-        let vertical_scaling = self.scales_vertically(prime, notes).then(|| VerticalScaling {
-            min_memory: hints.and_then(|hints| hints.min_ram).unwrap_or(PRIME_MEMORY.0).min(machine.machine.memory),
-            max_memory: PRIME_MEMORY.1.max(machine.machine.memory),
+        let (least, most) = if accelerator.is_some() { PRIME_GPU_MEMORY } else { PRIME_MEMORY };
+        let scales = self.scales_vertically(prime, notes) && machine.built_in_gpus.is_none();
+        let vertical_scaling = scales.then(|| VerticalScaling {
+            min_memory: hints.and_then(|hints| hints.min_ram).unwrap_or(least).min(machine.machine.memory),
+            max_memory: most.max(machine.machine.memory),
         });
-        Ok(Worker { machine, prime, vertical_scaling })
+        Ok(Worker { machine, gpus, prime, vertical_scaling })
     }
 
-    fn check_machine(&self, name: &Node, machine: &MachineType, runner: Runner, notes: &mut Notes) -> Checked<()> {
+    fn accelerator_option(&self, prime: bool) -> Checked<Option<Accelerator>> {
+        let Some(node) = self.features.setting(WorkerAccelerator)? else { return Ok(None) };
+        let asked = Accelerator::read(node.as_text(), &node)?;
+        match (prime, &asked.machine) {
+            (true, _) => Err(node
+                .problem("Dataflow Prime refuses `worker_accelerator`")
+                .help("give the hint `accelerator` in `resource_hints`")),
+            (_, Some(_)) => Err(node
+                .problem("only the hint `accelerator` takes a `machine_type`")
+                .help("give it as an option of its own")),
+            _ => Ok(Some(asked)),
+        }
+    }
+
+    /// The machine that a step's hints ask for, where it is not just a larger one than the job's, and its GPUs.
+    pub(crate) fn step_machine(
+        &self,
+        hints: Field,
+        own: &Options,
+        notes: &mut Notes,
+    ) -> Checked<(Option<Machine>, Option<Gpus>)> {
+        let (hints, runner) = (Hints::of_step(hints)?, self.runner(&mut Notes::default())?);
+        let Some(accelerator) = &hints.accelerator else {
+            let is_selected = hints.ask_for_a_size() && own.gpus.is_none();
+            let selected = if is_selected { self.auto_selected(&hints, runner, notes)? } else { None };
+            return Ok((selected.map(|it| it.machine), None));
+        };
+        self.check_accelerator(accelerator, runner, false, notes)?;
+        let named = self.given.get(PipelineOption::MachineType).and_then(|name| machines::find(name.as_text()).ok());
+        let host = accelerator.machine.clone().or(named.filter(|named| accelerator.fits(named)));
+        let host = host.map_or_else(|| accelerator.usual_host(), Ok)?;
+        let host = if hints.ask_for_a_size() { hints.fitted(&host, true)? } else { host };
+        let gpus = accelerator.attached_to(&host)?;
+        Ok((Some(host.machine), Some(gpus)))
+    }
+
+    fn check_machine(
+        &self,
+        name: &Node,
+        machine: &MachineType,
+        runner: Runner,
+        has_accelerator: bool,
+        notes: &mut Notes,
+    ) -> Checked<()> {
+        if let Some((kind, count)) = machine.built_in_gpus.filter(|_| !has_accelerator) {
+            let help = format!("add `worker_accelerator = \"type:{kind};count:{count};install-nvidia-driver\"`");
+            return Err(name
+                .problem(format!("{} comes with GPUs, which the job must ask for", name.as_text()))
+                .help(help));
+        }
+        if name.as_text().ends_with("-lssd") {
+            notes.warn("the machine's local SSDs are neither used nor billed here: Dataflow lists no price for them");
+        }
         if machine.is_shared_core() {
             let name = name.as_text();
             notes.warn(format!("{name} has shared cores, which Dataflow advises against and bills as whole vCPUs"));
@@ -101,35 +159,6 @@ impl<'a> Launch<'a> {
             }
         }
         Ok(())
-    }
-
-    fn hints(&self, notes: &mut Notes) -> Checked<Option<Hints<'a>>> {
-        let node = *self.given.child(ResourceHints);
-        let mut hints = Hints { node, min_ram: None, cpu_count: None };
-        for entry in node.items() {
-            let name = split(entry).0;
-            match folded(name).collect::<String>().as_str() {
-                "minram" => hints.min_ram = Some(Bytes(entry_value(entry, Unit::Size, 1e15)?)),
-                "cpucount" => hints.cpu_count = Some(entry_value(entry, Unit::Count, 1000.0)? as u32),
-                "accelerator" => return Err(no_gpus(entry)),
-                "maxactivebundlesperworker" => {
-                    notes.warn(format!("the hint `{name}` is not modelled, so it is ignored"))
-                }
-                _ => return Err(Problem::unknown("resource hint", name, ["min_ram", "cpu_count"]).at(&entry.origin)),
-            }
-        }
-        Ok((hints.min_ram.is_some() || hints.cpu_count.is_some()).then_some(hints))
-    }
-
-    fn check_hints(&self, hints: &Node, machine: &MachineType, flexrs: Option<&Node>) -> Checked<()> {
-        let conflicts =
-            [(flexrs.is_some(), "FlexRS"), (machine.arm, "Arm machines"), (self.sdk == Sdk::Go, "the Go SDK")];
-        match conflicts.into_iter().find(|(conflict, _)| *conflict) {
-            Some((_, what)) => {
-                Err(hints.problem(format!("`resource_hints` do not work with {what}")).help("take them out"))
-            }
-            None => Ok(()),
-        }
     }
 
     fn scales_vertically(&self, prime: bool, notes: &mut Notes) -> bool {
@@ -151,7 +180,7 @@ impl<'a> Launch<'a> {
         notes: &mut Notes,
     ) -> Checked<bool> {
         let Some(hints) = self.step_hints else { return Ok(false) };
-        self.check_hints(hints, machine, flexrs)?;
+        self.check_hints(hints, machine, flexrs.is_some())?;
         let heeded = !self.streaming || (autoscales && self.features.on("enable_streaming_rightfitting").is_some());
         if !heeded {
             notes.warn(
@@ -159,29 +188,5 @@ impl<'a> Launch<'a> {
             );
         }
         Ok(heeded)
-    }
-}
-
-impl Hints<'_> {
-    /// The smallest machine of the same family that meets the hints. What they leave open stays in proportion.
-    fn fitted(&self, base: &MachineType) -> Checked<MachineType> {
-        let vcpus = self.cpu_count.unwrap_or(base.machine.vcpus);
-        let memory = self.min_ram.unwrap_or(base.machine.memory / f64::from(base.machine.vcpus) * f64::from(vcpus));
-        let predefined = || {
-            let fits = |found: &&MachineType| {
-                found.family == base.family && found.machine.vcpus >= vcpus && found.machine.memory >= memory
-            };
-            machines()
-                .iter()
-                .filter(fits)
-                .min_by(|a, b| a.hourly_price(false).total_cmp(&b.hourly_price(false)))
-                .cloned()
-        };
-        custom_machine(base.family, vcpus, memory).or_else(predefined).ok_or_else(|| {
-            self.node.problem(format!(
-                "no {} machine has the {vcpus} vCPUs and {memory} that the hints ask for",
-                base.family
-            ))
-        })
     }
 }

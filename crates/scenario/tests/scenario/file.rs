@@ -37,6 +37,7 @@ fn every_key_of_a_step_reaches_the_job() {
     "#;
     let expected = Step {
         scratch: Bytes::ZERO,
+        gpu: None,
         sink: dfsim_core::Sink::Plain,
         name: "Work".into(),
         kind: Kind::Map { keys: Some(Keys { count: 1e6, zipf: Some(1.1), hot: vec![0.3] }) },
@@ -66,7 +67,12 @@ fn every_key_of_a_step_reaches_the_job() {
         loads: Some(LoadedFiles::Fuse { read: Bytes(5e9) }),
         reshuffle_after: true,
         sdk: Some(Sdk::Python),
-        hints: ResourceHints { min_ram: Bytes(15e9), cpu_count: 4 },
+        hints: ResourceHints {
+            min_ram: Bytes(15e9),
+            cpu_count: 4,
+            machine: Some(dfsim_scenario::machine("n4-standard-4").unwrap().machine),
+            gpus: None,
+        },
         triggering: Triggering::default(),
         state: None,
     };

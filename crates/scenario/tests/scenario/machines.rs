@@ -38,7 +38,7 @@ fn a_bad_name_gets_the_rule_and_a_way_out() {
     let cases = [
         ("n1-standrad-4", "did you mean `n1-standard-4`"),
         ("c3-standard-16", "4, 8, 22"),
-        ("g2-standard-4", "GPUs"),
+        ("g2-standard-6", "4, 8, 12"),
         ("n2-custom-2-8000", "multiple of 256 MiB | the next valid size is n2-custom-2-8192"),
         ("n2-custom-2-32768", "n2-custom-2-32768-ext"),
         ("n2-custom-34-34816", "n2-custom-36-34816"),

@@ -3,10 +3,12 @@
 mod docs;
 mod file;
 mod flags;
+mod gpus;
 mod machines;
 mod modules;
 mod options;
 mod paths;
+mod prices;
 mod questions;
 mod shipped;
 mod sinks;

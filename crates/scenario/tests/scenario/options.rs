@@ -110,7 +110,10 @@ fn prices_follow_the_mode_and_the_overrides() {
     let vcpu = [&[][..], &[STREAM], &[FLEXRS], &["prices.vcpu_hour=0.05"]].map(|entries| job(entries).prices.vcpu_hour);
     assert_eq!(vcpu, [0.056, 0.069, 0.0336, 0.05]);
     let committed = "prices.commitment=3 years";
-    assert_eq!([job(&[STREAM, committed]), job(&[committed])].map(|job| job.prices.commitment_discount), [0.4, 0.0]);
+    assert_eq!(
+        [job(&[STREAM, committed]), job(&[committed])].map(|job| job.prices.commitment.map(|it| it.discount)),
+        [Some(0.4), None]
+    );
     assert_eq!(job(&[PRIME]).prices.compute_unit.unwrap().price, 0.06);
 }
 
@@ -141,8 +144,6 @@ fn what_dataflow_refuses_is_refused() {
         (&[STREAM, "machine_type=t2a-standard-4"], "Runner v2"),
         (&["machine_type=n2-standard-4", "min_cpu_platform=AMD Milan"], "never run on"),
         (&["experiments=min_cpu_platform=Intel Ice Lake"], "Intel Skylake"),
-        (&["dataflow_service_options=worker_accelerator=type:nvidia-l4;count:1"], "GPUs"),
-        (&["resource_hints=accelerator=type:nvidia-l4"], "GPUs"),
         (&["worker_zone=us-central1-a", "worker_region=us-central1"], "together"),
     ];
     for (entries, expected) in cases {

@@ -16,10 +16,17 @@ const LEAST_SLOPE: f64 = 0.02;
 /// The costs that the user is least likely to know: those marked as guesses, or else all that the steps state.
 /// The steps that take most time come first.
 pub(super) fn candidates(scenario: &Scenario, job: &Job, run: &Run, trials: &[Trial]) -> Result<Vec<Unknown>, Error> {
-    let memory_seen = trials.iter().flat_map(|trial| &trial.figures).any(|(it, _)| *it == Measure::PeakMemory);
+    let is_seen = |measure| trials.iter().flat_map(|trial| &trial.figures).any(|(it, _)| *it == measure);
+    let memory_seen = is_seen(Measure::PeakMemory);
     let stated = |step: &Step| {
         let memory = step.memory;
-        let times = [("cpu", step.cpu.mean.0), ("wait", step.wait.mean.0)];
+        let gpu = step.gpu.unwrap_or_default();
+        let times = [
+            ("cpu", step.cpu.mean.0),
+            ("wait", step.wait.mean.0),
+            ("gpu", gpu.per_element.mean.0),
+            ("batch_gpu", gpu.per_batch.0),
+        ];
         let sizes = [
             ("memory.per_worker", memory.per_worker.0),
             ("memory.per_process", memory.per_process.0),
@@ -41,6 +48,11 @@ pub(super) fn candidates(scenario: &Scenario, job: &Job, run: &Run, trials: &[Tr
     if paths.is_empty() {
         let maps = steps.iter().filter(|step| matches!(step.kind, Kind::Map { .. }));
         paths.extend(maps.map(|step| format!("step.{}.cpu", step.name)));
+    }
+    if is_seen(Measure::ComputeUnits) {
+        // A small job's units are mostly those of its hours.
+        let by_hour = job.model.engine_units_per_hour * 2.0 > Measure::ComputeUnits.of(run);
+        paths.insert(0, format!("model.engine_units_per_{}", if by_hour { "hour" } else { "gb" }));
     }
     paths.iter().take(MOST_TRIED).map(|path| Unknown::new(scenario, path)).collect()
 }

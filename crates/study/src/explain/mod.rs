@@ -1,5 +1,6 @@
 //! What limits a job, and what each fix would gain. Every limit and every fix is simulated.
 
+mod gpu;
 mod memory;
 mod pipeline;
 mod pool;
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 use crate::Progress;
 use crate::lab::Lab;
 use crate::limits::{Bottleneck, Case, Symptom};
-use crate::target::{Goal, Verdict, cost, misses, wait};
+use crate::target::{Goal, Verdict, cost, gpu_fill, misses, wait};
 pub use remedy::{Action, Change};
 use remedy::{Remedy, Strengths};
 
@@ -78,7 +79,8 @@ pub fn explain(scenario: &Scenario, progress: &dyn Progress) -> Result<Explanati
     let mut findings: Vec<_> = symptoms.into_par_iter().map(|symptom| try_remedies(&lab, symptom)).collect();
     // A stated fault is no news to a job that meets its target, and waste is only a suspicion, unless there is a fix.
     let is_met = misses(&lab.target, &result).is_empty();
-    let needs_a_fix = |kind: Bottleneck| kind.is_waste() || kind == Bottleneck::Outage && is_met;
+    let needs_a_fix =
+        |kind: Bottleneck| kind.is_waste() && kind != Bottleneck::GpuIdle || kind == Bottleneck::Outage && is_met;
     findings.retain(|finding| !needs_a_fix(finding.symptom.kind) || !finding.fixes.is_empty());
     let helping: Vec<_> = findings.iter().flat_map(|finding| &finding.fixes).map(|fix| fix.set.clone()).collect();
     findings.iter_mut().for_each(|finding| finding.no_help.retain(|tried| !helping.contains(&tried.set)));
@@ -143,6 +145,7 @@ fn cures(Symptom { kind, case, lifted, .. }: &Symptom, remedy: &Remedy, run: &Ru
     let cause = |run: &Run| run.failure.as_ref().map(|failure| failure.cause);
     match lifted {
         Some(_) => !remedy.is_obvious && run.oom_kills <= case.run.oom_kills,
+        None if *kind == Bottleneck::OutOfGpuMemory => gpu_fill(run) <= 1.0 - case.target.memory_headroom,
         None if kind.is_memory() => run.oom_kills == 0 && run.memory.fill() <= 1.0 - case.target.memory_headroom,
         None => cause(run) != cause(&case.run),
     }
@@ -191,7 +194,8 @@ fn is_sound(case: &Case, run: &Run) -> bool {
             && now.recovery.is_none_or(|time| time <= slow)
     });
     let has_room = run.oom_kills <= base.oom_kills
-        && run.memory.fill() <= base.memory.fill().max(1.0 - case.target.memory_headroom);
+        && run.memory.fill() <= base.memory.fill().max(1.0 - case.target.memory_headroom)
+        && gpu_fill(run) <= gpu_fill(base).max(1.0 - case.target.memory_headroom);
     case.is_viable(run) && keeps_pace && has_room
 }
 
@@ -212,6 +216,7 @@ fn helps(Symptom { kind, case, lifted, .. }: &Symptom, remedy: &Remedy, run: &Ru
             let was_only_slowed = base.memory.fill() <= safe && base.oom_kills == 0;
             run.memory.fill() <= safe && (!was_only_slowed || case.gain(run) >= WORTHWHILE)
         }
+        Bottleneck::OutOfGpuMemory => gpu_fill(run) <= safe,
         Bottleneck::Outage if recovery(run) < recovery(base) * (1.0 - least) => true,
         kind if kind.is_waste() => is_cheaper && is_no_worse(),
         _ => case.gain(run) >= least || *kind == Bottleneck::ThrottledService && is_cheaper && is_no_worse(),

@@ -49,7 +49,7 @@ impl Case {
 
     pub(super) fn smaller_pool(&self) -> Vec<Strengths> {
         let (peak, workers) = (self.run.workers_peak, f64::from(self.run.workers_peak));
-        let needed = workers * self.run.cpu_utilization / 0.75;
+        let needed = workers * self.busiest_share() / 0.75;
         let sizes = [needed, (needed.max(1.0) * workers).sqrt(), workers * 0.75];
         let scaled = changes::autoscaled_pool(&self.scenario, &self.job, [1, peak, peak]);
         vec![
@@ -91,7 +91,11 @@ impl Case {
         let fits = |other: &&MachineType| {
             let size = &other.machine;
             let roomy = size.memory >= now.memory.min(self.run.memory.needed * 2.0) && size.memory <= now.memory * 1.3;
-            size.vcpus == now.vcpus && roomy && !other.arm && other.speed_provenance != Provenance::Assumed
+            size.vcpus == now.vcpus
+                && roomy
+                && !other.arm
+                && other.built_in_gpus.is_none()
+                && other.speed_provenance != Provenance::Assumed
         };
         let fastest = machines().iter().filter(fits).max_by(|a, b| a.machine.speed.total_cmp(&b.machine.speed));
         fastest

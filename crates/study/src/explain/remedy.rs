@@ -48,6 +48,10 @@ pub enum Change {
     Cache(u32),
     DeadLetter,
     ModelCopies(u32),
+    Mps,
+    GpuPool,
+    NoGpus,
+    MoreVcpusAGpu,
     Partitions(u32),
     FreeShards,
     Shards(u32),
@@ -133,6 +137,10 @@ impl Case {
         };
         let mut all = match (symptom.kind, step, stage) {
             (kind, ..) if kind.is_memory() => self.more_room(),
+            (OutOfGpuMemory, Some(step), _) => self.fewer_gpu_copies(step),
+            (GpuBound, ..) => self.more_from_gpus(),
+            (GpuStarved, Some(step), Some(stage)) => self.feed_gpus(step, stage),
+            (GpuIdle, ..) => self.fewer_gpus(),
             (FailingElements, Some(step), _) => vec![self.key(Change::DeadLetter, step, "failure_rate", 0)],
             (LostShuffle, ..) => vec![in_service()],
             (DiskFull, ..) => vec![self.larger_disks(), in_service()],

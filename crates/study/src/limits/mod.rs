@@ -30,6 +30,7 @@ const OUTAGE_WEIGHT: f64 = 0.7;
 pub enum Bottleneck {
     OutOfMemory,
     LowMemory,
+    OutOfGpuMemory,
     FailingElements,
     LostShuffle,
     DiskFull,
@@ -50,6 +51,8 @@ pub enum Bottleneck {
     IoBound,
     GilBound,
     ModelBound,
+    GpuBound,
+    GpuStarved,
     BandwidthBound,
     TooFewThreads,
     SlowSetup,
@@ -59,6 +62,7 @@ pub enum Bottleneck {
     Startup,
     Overprovisioned,
     SpareMemory,
+    GpuIdle,
     ShuffleFees,
     OverBudget,
     OverQuota,
@@ -76,7 +80,7 @@ impl std::str::FromStr for Bottleneck {
 impl Bottleneck {
     /// Whether it wastes money, where the others cost time or the job itself.
     pub fn is_waste(self) -> bool {
-        matches!(self, Self::Overprovisioned | Self::SpareMemory | Self::ShuffleFees)
+        matches!(self, Self::Overprovisioned | Self::SpareMemory | Self::GpuIdle | Self::ShuffleFees)
     }
 
     pub fn is_memory(self) -> bool {
@@ -92,6 +96,8 @@ impl Bottleneck {
                 | IoBound
                 | GilBound
                 | ModelBound
+                | GpuBound
+                | GpuStarved
                 | BandwidthBound
                 | TooFewThreads
                 | WorkerLimit
@@ -241,6 +247,7 @@ pub(crate) fn cause(lab: &Lab, set: &Set, run: &Run, miss: Option<&Verdict>) -> 
     match goal {
         Goal::MaxCost => Some(case.symptom(Bottleneck::OverBudget, None, None)),
         Goal::MaxVcpus => Some(case.symptom(Bottleneck::OverQuota, None, None)),
+        Goal::GpuMemory => case.gpu_memory(),
         Goal::MemoryHeadroom => case.memory().map(|symptom| Symptom { kind: Bottleneck::OutOfMemory, ..symptom }),
         _ => case.limits(lab).into_iter().find(|symptom| symptom.kind != Bottleneck::LowMemory),
     }

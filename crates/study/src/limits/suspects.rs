@@ -11,6 +11,7 @@ use super::Bottleneck::{self, *};
 use super::{Case, Symptom};
 use crate::changes::{self, MAX_WORKERS, service_path, set, step_path, without};
 use crate::lab::merged;
+use crate::target::gpu_fill;
 
 /// Of a job's stages, and of the steps or services with some trait, those that take longest.
 const MOST: usize = 4;
@@ -33,7 +34,13 @@ impl Case {
             Some(self.symptom(kind, failure.step.as_deref().and_then(|name| self.step(name)), None))
         });
         let memory = self.memory().filter(|symptom| symptom.kind == OutOfMemory || self.run.failure.is_none());
-        memory.into_iter().chain(stop).collect()
+        self.gpu_memory().into_iter().chain(memory).chain(stop).collect()
+    }
+
+    pub(super) fn gpu_memory(self: &Arc<Self>) -> Option<Symptom> {
+        let held = |step: &&Step| step.gpu.map_or(0.0, |gpu| (gpu.per_process + gpu.per_instance).0);
+        let holder = self.job.steps.iter().filter(|step| step.gpu.is_some()).max_by(|a, b| held(a).total_cmp(&held(b)));
+        (gpu_fill(&self.run) > 1.0 - self.target.memory_headroom).then(|| self.symptom(OutOfGpuMemory, holder, None))
     }
 
     pub(super) fn memory(self: &Arc<Self>) -> Option<Symptom> {
@@ -51,7 +58,8 @@ impl Case {
         let floor = self.job.options.autoscaling.map(|limits| limits.min_workers);
         let is_held = floor.is_none_or(|floor| floor > 1 && run.workers_final == floor);
         let kinds = [
-            (Overprovisioned, is_held && run.workers_peak > 1 && run.cpu_utilization < 0.55 && !self.is_late()),
+            (GpuIdle, run.gpu.is_some_and(|gpu| gpu.utilization < 0.3)),
+            (Overprovisioned, is_held && run.workers_peak > 1 && self.busiest_share() < 0.55 && !self.is_late()),
             (SpareMemory, run.memory.fill() < 0.45),
             (ShuffleFees, run.cost_usd.shuffle > 0.2 * run.cost_usd.total),
         ];
@@ -171,10 +179,13 @@ impl Case {
         let pool = |kind, lift| (self.symptom(kind, None, None), lift);
         let mut all = Vec::new();
         let is_at_ceiling = run.workers_peak >= job.most_workers();
-        if let Some(&stage) = stages.first().filter(|_| job.options.autoscaling.is_none() || !job.is_streaming()) {
+        if let Some(&stage) =
+            stages.first().filter(|_| job.options.autoscaling.is_none() || !job.is_streaming() || run.gpu.is_some())
+        {
             // More workers stand in for whatever its threads are short of, as many times over as the vCPUs could bear.
             let (kind, step) = self.short_of(&run.stages[stage]);
-            let factor = self.workers_short().max((1.0 / self.cpu_when_full(&run.stages[stage])).min(16.0));
+            let in_use = self.cpu_when_full(&run.stages[stage]).max(self.gpu_when_full(&run.stages[stage]));
+            let factor = self.workers_short().max((1.0 / in_use).min(16.0));
             if job.options.autoscaling.is_none() || kind != CpuBound || !is_at_ceiling {
                 all.push((self.symptom(kind, step, Some(stage)), changes::fixed_pool(scenario, job, times(factor))));
             }

@@ -1,6 +1,6 @@
 //! Where a run's threads spent their time. That says which step to name, and how large a change to try.
 
-use dfsim_core::{Bytes, Seconds, StageRun, Step, StepRun, ThreadTime};
+use dfsim_core::{Bytes, PoolRun, Seconds, StageRun, Step, StepRun, ThreadTime, WorkerLayout};
 
 use super::{Bottleneck, Case};
 
@@ -71,7 +71,31 @@ impl Case {
     /// The share of a VM's vCPUs in use while all its threads run this stage.
     pub fn cpu_when_full(&self, stage: &StageRun) -> f64 {
         let on_cpu = self.thread_time(stage, |time| time.cpu + time.slow_elements);
-        (on_cpu * f64::from(self.run.threads_peak) / f64::from(self.run.worker.vcpus)).min(1.0)
+        (on_cpu * self.threads_on(stage) / f64::from(self.worker_of(stage).vcpus)).min(1.0)
+    }
+
+    /// The same of its GPUs, which are taken as full if threads mostly queue for them.
+    pub fn gpu_when_full(&self, stage: &StageRun) -> f64 {
+        let (time, slots) = (&stage.thread_time, self.run.gpu.map_or(1, |gpu| gpu.calls_at_once));
+        match time.gpu_queue > time.total() / 2.0 {
+            true => 1.0,
+            false => (self.thread_time(stage, |time| time.gpu) * self.threads_on(stage) / f64::from(slots)).min(1.0),
+        }
+    }
+
+    /// The workers that run a stage, which right fitting may make unlike the job's.
+    pub fn worker_of(&self, stage: &StageRun) -> &WorkerLayout {
+        let runs_it = |pool: &&PoolRun| pool.stages.iter().any(|&own| self.run.stages[own] == *stage);
+        self.run.pools.iter().find(runs_it).map_or(&self.run.worker, |pool| &pool.worker)
+    }
+
+    fn threads_on(&self, stage: &StageRun) -> f64 {
+        f64::from(if self.run.pools.len() > 1 { self.worker_of(stage).threads } else { self.run.threads_peak })
+    }
+
+    /// The busy share of the vCPUs, or of the GPUs if that is more.
+    pub(crate) fn busiest_share(&self) -> f64 {
+        self.run.cpu_utilization.max(self.run.gpu.map_or(0.0, |gpu| gpu.utilization))
     }
 
     pub fn gc_share(&self) -> f64 {
@@ -93,7 +117,10 @@ impl Case {
         let waiting = self.most(stage, |_, measured| (measured.wall_time - measured.cpu_time).0);
         let served = self.most(stage, |step, measured| step.model_copies.map_or(0.0, |_| measured.wall_time.0));
         let is_locked = share(|time| time.lock_queue) > 0.15;
+        let on_gpu = self.most(stage, |step, measured| step.gpu.map_or(0.0, |_| measured.wall_time.0));
         match () {
+            _ if on_gpu.is_some() && self.gpu_when_full(stage) >= 0.85 => (Bottleneck::GpuBound, on_gpu),
+            _ if on_gpu.is_some() => (Bottleneck::GpuStarved, on_gpu),
             _ if self.cpu_when_full(stage) >= 0.7 => (Bottleneck::CpuBound, computing),
             _ if is_locked && served.is_some() => (Bottleneck::ModelBound, served),
             _ if is_locked && worker.processes < worker.vcpus => (Bottleneck::GilBound, computing),

@@ -5,6 +5,7 @@
 
 mod bolder;
 mod caveats;
+mod gpus;
 mod pool;
 mod rivals;
 mod search;
@@ -25,10 +26,12 @@ use crate::limits::{Symptom, cause};
 use crate::target::{Verdict, misses};
 pub use bolder::{Bet, Saving};
 pub use caveats::Caveat;
+pub use gpus::{BreakEven, OnGpus};
 use pool::{Memory, Offer, Pool};
 pub use rivals::{Loss, RunnerUp};
 use search::Search;
 use sizing::Trial;
+pub use tuning::MOST_SPEED_UP;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -44,6 +47,8 @@ pub struct Plan {
     pub plain: Option<Choice>,
     /// With no deadline, if `best` is slower than the scenario as given: a pool like it that is not.
     pub as_fast: Option<Choice>,
+    /// For a job with a model: how GPUs compare with CPUs alone.
+    pub gpus: Option<OnGpus>,
     /// The pools that no other beats on both cost and time, cheapest first. They may miss the deadline or the budget.
     pub frontier: Vec<Choice>,
     pub runners_up: Vec<RunnerUp>,
@@ -90,7 +95,8 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
     let (offer, given) = (Offer::new(scenario)?, lab.run(&Set::new())?);
     let mut search = Search::new(&lab, &offer, Confidence::new(&lab)?);
     let current = search.add_as_given(given);
-    let best = offer.start(&current.run).and_then(|start| search.cheapest(start));
+    let other_kind = gpus::other_kind(&offer, scenario, &current.run);
+    let best = search.cheapest(offer.start(&current.run).into_iter().chain(other_kind.clone()).collect());
     let Some(nearest) = best.clone().or_else(|| search.nearest()) else {
         let error = scenario.error_at("plan", "Dataflow would refuse every combination in [plan]");
         return Err(error.with_help("`dfsim run` with one of them, by --set, says why"));
@@ -103,6 +109,7 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
         safer: like_best(&safer),
         plain: like_best(&|search, best| caveats.iter().any(Caveat::is_of_the_machine).then(|| plain(search, best))?),
         as_fast: like_best(&|search, best| as_fast(search, best, &current.run)),
+        gpus: best.as_ref().and_then(|best| gpus::beside(&search, best, other_kind.is_some())),
         bolder: bolder::savings(&search, &nearest, best.is_some()),
         frontier: rivals::frontier(&search, best.as_ref()),
         runners_up: best.as_ref().map(|best| rivals::runners_up(&search, best)).unwrap_or_default(),

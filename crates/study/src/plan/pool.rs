@@ -1,6 +1,6 @@
 //! What `plan` may choose, from the lists of `[plan]` and its own, and the options that each choice comes to.
 
-use dfsim_core::{Bytes, Job, Run};
+use dfsim_core::{Bytes, Job, Provenance, Run};
 use dfsim_scenario::PipelineOption::{self, *};
 use dfsim_scenario::{Axes, Error, Scenario, Set, Value, custom_machine, machine, machines};
 
@@ -24,6 +24,8 @@ pub(super) struct Pool {
     pub(super) autoscaling: Option<Autoscaling>,
     /// Changes to the disks, the shuffle and Prime's memory.
     pub(super) others: Set,
+    /// What puts the job on GPUs or takes it off them; empty for as it is given.
+    pub(super) accelerator: Set,
     /// A value for each other path of `[plan]`. These win over all the rest.
     pub(super) listed: Set,
 }
@@ -131,6 +133,7 @@ impl Offer {
             workers: run.workers_peak.max(1),
             autoscaling: self.workers[0].is_none().then(Autoscaling::default),
             others: Set::new(),
+            accelerator: Set::new(),
             listed: self.others.iter().map(first).collect(),
         }
     }
@@ -167,13 +170,13 @@ impl Offer {
         }
     }
 
-    fn job_of(&self, pool: &Pool) -> Option<Job> {
+    pub(super) fn job_of(&self, pool: &Pool) -> Option<Job> {
         self.scenario.with(&self.set(pool)?).ok()?.job().ok()
     }
 
     /// None if the scenario does not take those values.
     pub(super) fn set(&self, pool: &Pool) -> Option<Set> {
-        let (job, mut all) = (&self.job, pool.others.clone());
+        let (job, mut all) = (&self.job, crate::lab::merged(&pool.accelerator, &pool.others));
         // Lists of experiments build on each other.
         let mut add =
             |more: &dyn Fn(&Scenario) -> Set| self.scenario.with(&all).map(|so_far| all.extend(more(&so_far))).ok();
@@ -231,7 +234,7 @@ impl Offer {
         let measured = self.job.options.machine.speed / family_gain(&self.scenario, &self.job);
         let mut types: Vec<_> =
             machines().iter().filter(|it| it.arm == arm && it.machine.speed >= measured * 0.999).collect();
-        types.retain(|it| !it.is_shared_core() && VCPUS.contains(&it.machine.vcpus));
+        types.retain(|it| !it.is_shared_core() && it.built_in_gpus.is_none() && VCPUS.contains(&it.machine.vcpus));
         let distance = |it: &&Machine| (f64::from(it.machine.vcpus) / f64::from(from.run.worker.vcpus)).ln().abs();
         let nearest = types
             .chunk_by(|a, b| a.family == b.family)
@@ -242,11 +245,16 @@ impl Offer {
         });
         let pools: Vec<_> = pools.collect();
         let is_beaten = |one: &Machine| {
-            pools.iter().filter_map(|pool| pool.machine.as_ref()).any(|Machine { machine: other, .. }| {
-                let is_alike = other.vcpus == one.machine.vcpus
-                    && (1.0..SAME_MEMORY).contains(&(other.memory / one.machine.memory));
-                is_alike && other.speed > one.machine.speed && one.machine.speed > measured * 1.001
-            })
+            pools.iter().filter_map(|pool| pool.machine.as_ref()).any(
+                |Machine { machine: other, speed_provenance, .. }| {
+                    let is_alike = other.vcpus == one.machine.vcpus
+                        && (1.0..SAME_MEMORY).contains(&(other.memory / one.machine.memory));
+                    let is_surer =
+                        *speed_provenance == Provenance::Measured && one.speed_provenance == Provenance::Assumed;
+                    let is_better = other.speed > one.machine.speed || other.speed == one.machine.speed && is_surer;
+                    is_alike && is_better && one.machine.speed > measured * 1.001
+                },
+            )
         };
         pools.iter().filter(|pool| !pool.machine.as_ref().is_some_and(is_beaten)).cloned().collect()
     }

@@ -139,8 +139,10 @@ impl<'a> Search<'a> {
         Some(())
     }
 
-    pub(super) fn cheapest(&mut self, start: Pool) -> Option<Trial> {
-        self.explore(start);
+    pub(super) fn cheapest(&mut self, starts: Vec<Pool>) -> Option<Trial> {
+        for start in starts {
+            self.explore(start);
+        }
         self.confirmed(|search, failed, explores| {
             let resized = search
                 .size_all([&[failed.pool.clone()], &search.leaders[..]].concat(), f64::INFINITY)

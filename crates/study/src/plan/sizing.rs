@@ -23,7 +23,7 @@ pub(super) struct Trial {
     pub(super) missed: Option<Goal>,
     /// None if there are no draws, or if it was not put to them.
     pub(super) tested: Option<Tested>,
-    /// It met the target, and either cost too much to be screened, or was screened on too few draws.
+    /// It met the target, and either cost too much to be screened or to launch, or was screened on too few draws.
     pub(super) is_untested: bool,
 }
 
@@ -76,7 +76,10 @@ impl Search<'_> {
 
     pub(super) fn screened(&self, pool: Pool, set: Set, run: Arc<Run>, to_beat: f64) -> Trial {
         let missed = misses(&self.lab.target, &run).first().map(|miss| miss.goal);
-        let is_untested = missed.is_none() && cost(&run) >= to_beat;
+        // The hourly cost leaves out the launch, so a huge start would ride out an early fault for nothing.
+        let starts_too_large = pool.autoscaling.is_some_and(|it| !it.starts_small)
+            && run.streaming.as_ref().is_some_and(|it| it.launch.cost_usd > it.cost_per_hour_usd * DEAREST_LAUNCH);
+        let is_untested = missed.is_none() && (cost(&run) >= to_beat || starts_too_large);
         let tested =
             (missed.is_none() && !is_untested).then(|| self.confidence.test(self.lab, &set, &run, Depth::Screen));
         Trial { pool, set, run, missed, tested: tested.flatten(), is_untested }

@@ -17,7 +17,9 @@ const WORKERS: [u32; 22] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48,
 /// 12 predefined machines, 5 thread counts, 3 kinds of pool and 22 sizes. Each list of sizes is in ascending order.
 fn wide_sweep(scenario: &Scenario, seed: u64) -> Vec<Vec<Set>> {
     let job = scenario.job().unwrap();
-    let usual = |it: &&dfsim_scenario::MachineType| !it.arm && !it.is_shared_core() && it.machine.vcpus <= 16;
+    let usual = |it: &&dfsim_scenario::MachineType| {
+        !it.arm && !it.is_shared_core() && it.built_in_gpus.is_none() && it.machine.vcpus <= 16
+    };
     let all: Vec<_> = machines().iter().filter(usual).collect();
     let mut lists = Vec::new();
     for machine in all.sample(&mut Dice::new(seed).0, 12) {

@@ -17,6 +17,8 @@ pub(super) const FAR_BEHIND: f64 = 1.15;
 pub(super) const CONFIRMATIONS: usize = 12;
 pub(super) const EXPLORATIONS: usize = 3;
 
+/// The most that a stream may spend on its launch by starting at its ceiling, in hours of its settled cost.
+pub(super) const DEAREST_LAUNCH: f64 = 3.0;
 /// Combinations of the lists in `[plan]` that are looked through for one that Dataflow would start.
 pub(super) const MOST_STARTS: usize = 1000;
 
@@ -59,3 +61,12 @@ pub(super) const WORTH_A_TRIAL: f64 = 0.95;
 pub(super) const CLEARLY_FASTER: f64 = 1.1;
 pub(super) const FRONTIER_POINTS: usize = 8;
 pub(super) const RUNNERS_UP: usize = 6;
+
+/// A step counts as a model, which a GPU might run, with so many bytes in each process and this share of the job's CPU.
+pub(super) const MODEL_BYTES: f64 = 250e6;
+pub(super) const MODEL_SHARE: f64 = 0.5;
+/// A GPU's break-even speed-up is looked for up to this, and the range is halved so many times.
+pub const MOST_SPEED_UP: f64 = 1024.0;
+pub(super) const SPEED_UP_STEPS: usize = 6;
+/// The GPUs for which it is given.
+pub(super) const USUAL_GPUS: [&str; 2] = ["nvidia-l4", "nvidia-tesla-t4"];

@@ -32,6 +32,15 @@ pub(super) fn axes(scenario: &Scenario) -> Result<Axes, Error> {
 fn machine_types(job: &Job) -> Vec<Value> {
     let own = &job.options.machine;
     let family = dfsim_scenario::machine(&own.name).map_or("n1", |found| found.family);
+    if job.options.gpus.is_some() {
+        // Those of other families do not take its GPUs.
+        let sizes = machines().iter().filter(|it| it.family == family && it.machine.vcpus <= own.vcpus * 4);
+        let sizes = sizes.map(|it| it.machine.name.as_str()).filter(|name| name.contains("-standard-"));
+        return IndexSet::<_>::from_iter([own.name.as_str()].into_iter().chain(sizes))
+            .into_iter()
+            .map(Value::from)
+            .collect();
+    }
     let series = [&format!("{family}-highmem"), "n2-standard", "n2-highmem", "e2-standard", "t2d-standard"];
     let nearest = |series: &str| {
         let sizes = machines().iter().map(|found| &found.machine);

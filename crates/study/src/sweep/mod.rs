@@ -10,10 +10,10 @@ use dfsim_scenario::{Axes, Error, PipelineOption, Scenario, Set, Target};
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use crate::Progress;
 use crate::spread::{Spread, spread};
-use crate::target::{Figure, Goal, Verdict, misses};
+use crate::target::{Verdict, misses};
 use crate::words::number;
-use crate::{Odds, Progress};
 
 pub const MACHINE_TYPE: &str = PipelineOption::MachineType.name();
 pub const THREADS: &str = PipelineOption::HarnessThreads.name();
@@ -103,9 +103,7 @@ fn simulate(scenario: &Scenario) -> Result<Run, Error> {
 fn judge(target: &Target, run: &Run, spread: Option<&Spread>) -> Vec<Verdict> {
     let mut misses = misses(target, run);
     if let Some(spread) = spread.filter(|spread| misses.is_empty() && spread.target_rate < target.confidence) {
-        let odds = Odds { met: (spread.target_rate * spread.replicas as f64).round() as usize, draws: spread.replicas };
-        let figure = Figure::Draws { odds: Some(odds), confidence: target.confidence, deciding_miss: None };
-        misses.push(Verdict { goal: Goal::Confidence, met: false, figure });
+        misses.push(Verdict::of_odds(target, spread.odds()));
     }
     misses
 }

@@ -14,7 +14,7 @@ pub(crate) fn explained(scenario: &Scenario) -> Explanation {
 
 /// The first finding, which must be of this kind and have a fix.
 #[track_caller]
-fn first(scenario: &Scenario, kind: Bottleneck) -> Finding {
+pub(crate) fn first(scenario: &Scenario, kind: Bottleneck) -> Finding {
     let findings = explained(scenario).findings;
     let found: Vec<_> = findings.iter().map(|finding| (finding.symptom.kind, finding.fixes.len())).collect();
     assert!(found.first().is_some_and(|(first, fixes)| *first == kind && *fixes > 0), "no {kind:?}: {found:#?}");

@@ -1,6 +1,9 @@
 //! The studies that answer a question, on scenarios whose answers can be worked out by hand.
 
 mod explain;
+mod fleet;
+mod forecast;
+mod gpus;
 mod incidents;
 mod limit;
 mod plan;
@@ -10,6 +13,7 @@ mod uncertainty;
 
 use dfsim_core::{Detail, Run};
 use dfsim_scenario::{Scenario, Set, parse_set};
+use dfsim_study::check::{Check, check};
 
 /// 40 million records in 100 files.
 const READ: &str = "{ name = 'Read', kind = 'read', elements = 40e6, element_size = '100 B', files = 100 }";
@@ -38,6 +42,10 @@ fn streaming(rate: &str, steps: &[&str], sets: &[&str]) -> Scenario {
 
 fn run(scenario: &Scenario, set: &Set) -> Run {
     scenario.with(set).unwrap().simulate(Detail::NONE).unwrap()
+}
+
+fn checked(scenario: Scenario) -> Check {
+    check(&[("job.toml".into(), scenario)], &()).unwrap().checks.remove(0)
 }
 
 #[track_caller]

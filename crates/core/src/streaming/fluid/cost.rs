@@ -15,6 +15,8 @@ const NEAR: f64 = 0.02;
 pub(super) struct Delays {
     /// The time that a bundle loses to the others on its VM, for each second that it takes of the whole VM.
     pub crowding: f64,
+    /// The same for its GPUs, which only some stages queue for.
+    pub gpu_crowding: f64,
     /// In line for a thread.
     pub line: Seconds,
 }
@@ -24,6 +26,7 @@ pub(super) struct Delays {
 struct Times {
     alone: Seconds,
     of_vm: Seconds,
+    of_gpus: Seconds,
     exceptions: f64,
     throttle: Throttle,
 }
@@ -44,9 +47,10 @@ pub(super) struct Cost {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Turn {
     pub attempts: Attempts,
-    /// At work, and the parts of that for which it has the whole VM and is held back by services.
+    /// At work, and the parts of that for which it has the whole VM, has its GPUs, and is held back by services.
     pub working: Seconds,
     pub of_vm: Seconds,
+    pub of_gpus: Seconds,
     pub throttled: Seconds,
     /// On a thread, in its slot, and holding its key.
     pub thread: Seconds,
@@ -63,6 +67,7 @@ impl Cost {
         let times = |demand: &Demand| Times {
             alone: shape.time_alone(demand, speed),
             of_vm: shape.vm_time(demand, speed),
+            of_gpus: shape.gpu_time(demand),
             exceptions: demand.hazard,
             throttle: Throttle::default(),
         };
@@ -97,9 +102,10 @@ impl Cost {
         );
         let time = |at: Seconds, each: Seconds| Seconds(grown(at.0, each.0) * attempts.work);
         let (of_vm, throttled) = (time(at.of_vm, each.of_vm), time(at.throttle.delay, each.throttle.delay));
-        let working = time(at.alone, each.alone) + of_vm * delays.crowding + throttled;
+        let of_gpus = time(at.of_gpus, each.of_gpus);
+        let working = time(at.alone, each.alone) + of_vm * delays.crowding + of_gpus * delays.gpu_crowding + throttled;
         let thread = working + self.per_failure * attempts.failures;
         let slot = thread + delays.line * (1.0 + attempts.failures);
-        Turn { attempts, working, of_vm, throttled, thread, slot, key: slot + self.commit }
+        Turn { attempts, working, of_vm, of_gpus, throttled, thread, slot, key: slot + self.commit }
     }
 }

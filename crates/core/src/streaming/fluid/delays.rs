@@ -4,11 +4,11 @@
 use super::super::queues::Queues;
 use super::cost::Delays;
 use super::flow::Flows;
-use crate::ids::{JobId, PoolId, QueueId, StageId};
+use crate::ids::{PoolId, QueueId, StageId};
 use crate::math::{least_that_fits, root_near};
 use crate::pipeline::{Calls, Demand, Stage};
 use crate::services::Services;
-use crate::worker::{Class, Load, Lock, Shape, Sharing, Spec};
+use crate::worker::{Class, Load, Lock, Servers, Shape, Sharing, Spec};
 use crate::{Bytes, Sdk, Seconds, ThreadTime};
 
 const TOLERANCE: f64 = 2e-3;
@@ -38,6 +38,7 @@ pub(super) struct MeanVm {
     pub unbounded_load: f64,
     pub chance_full: f64,
     pub random_crowding: f64,
+    pub gpus: MeanGpus,
     /// For each second of CPU: the time on a vCPU, and queued for a vCPU, a lock and the disk or network.
     pub time: ThreadTime,
     /// In the whole pool, and the time for which a bundle has one.
@@ -46,8 +47,16 @@ pub(super) struct MeanVm {
     sharing: Sharing,
 }
 
+/// The same figures for that VM's GPUs.
+#[derive(Default)]
+pub(super) struct MeanGpus {
+    pub crowding: f64,
+    pub load: f64,
+    pub chance_full: f64,
+    pub random_crowding: f64,
+}
+
 pub(super) struct Solver<'s, 'a, 'b> {
-    pub job: JobId,
     pub queues: &'s Queues<'a>,
     pub flows: &'s mut Flows,
     pub services: &'s mut Services<'b>,
@@ -72,6 +81,11 @@ impl MeanVm {
         self.caps[0].1 * self.workers
     }
 
+    /// The share in use of whatever is fullest.
+    pub(super) fn most_load(&self) -> f64 {
+        self.load.max(self.gpus.load)
+    }
+
     fn is_all_random(&self) -> bool {
         self.random_load >= 0.99 * self.load
     }
@@ -83,6 +97,17 @@ impl MeanVm {
 
 impl Solver<'_, '_, '_> {
     pub(super) fn solve(&mut self, vm: &mut MeanVm, shape: &Shape) {
+        if shape.gpu_slots == 0 {
+            return self.fit_vm(vm, shape);
+        }
+        root_near(vm.gpus.crowding.ln_1p(), (0.0, MOST_CROWDING), TOLERANCE, |log| {
+            vm.gpus.crowding = log.exp_m1();
+            self.fit_vm(vm, shape);
+            self.gpu_crowding(vm, shape).ln_1p() - log
+        });
+    }
+
+    fn fit_vm(&mut self, vm: &mut MeanVm, shape: &Shape) {
         root_near(vm.crowding.ln_1p(), (0.0, MOST_CROWDING), TOLERANCE, |log| {
             vm.crowding = log.exp_m1();
             self.fit_threads(vm, 0);
@@ -97,7 +122,7 @@ impl Solver<'_, '_, '_> {
         let Some(&(sdk, cap, before)) = vm.caps.get(nth) else {
             for (id, stage) in self.queues.streaming().filter(|(_, stage)| stage.pool == vm.pool) {
                 let line = vm.caps.iter().filter(|&&(sdk, ..)| vm.runs(stage, sdk)).map(|&(.., line)| line).sum();
-                self.flows.stages[id].delays = Delays { crowding: vm.crowding, line };
+                self.flows.stages[id].delays = Delays { crowding: vm.crowding, gpu_crowding: vm.gpus.crowding, line };
             }
             return self.fit_services();
         };
@@ -119,11 +144,11 @@ impl Solver<'_, '_, '_> {
         follow(flows, self.services);
         // One service's delay lowers the demand on another, so go round until none moves.
         for _ in 0..(2 * self.services.ids().len()).saturating_sub(1) {
-            let before = self.services.delay_changes;
+            let before = self.services.delay_changes();
             for service in self.services.ids() {
-                self.services.least_delay(self.job, service, |services, delay| {
+                self.services.least_delay(service, |services, delay| {
                     if services.delay(service) != delay {
-                        services.publish(service, delay, queues.job.sdk);
+                        services.publish(service, delay);
                         follow(flows, services);
                     }
                     let mut total = Calls::default();
@@ -133,7 +158,7 @@ impl Solver<'_, '_, '_> {
                     total
                 });
             }
-            if before == self.services.delay_changes {
+            if before == self.services.delay_changes() {
                 break;
             }
         }
@@ -153,12 +178,8 @@ impl Solver<'_, '_, '_> {
             self.mix(id);
             for it in queues.ids_of(id).filter(|_| stage.pool == vm.pool) {
                 let flow = &self.flows.queues[it];
-                let (load, fired) = (flow.bundles().over(flow.turn.of_vm) / workers, queues[it].fires());
-                let by_chance = if fired {
-                    0.0
-                } else {
-                    load * (1.0 - flow.fullness.powi(queues[it].limits.slots.min(32.0) as i32))
-                };
+                let load = flow.bundles().over(flow.turn.of_vm) / workers;
+                let by_chance = load * flow.share_at_random(&queues[it]);
                 threads += flow.bundles().over(flow.turn.working) / workers;
                 let together = self.flows.stages[id].together / workers;
                 let in_a_bunch = by_chance * (1.0 - 1.0 / together).max(0.0);
@@ -209,6 +230,22 @@ impl Solver<'_, '_, '_> {
             ..ThreadTime::default()
         };
         crowding
+    }
+
+    /// The same for the GPUs, once `crowding` has told the VM's model of the threads.
+    fn gpu_crowding(&self, vm: &mut MeanVm, shape: &Shape) -> f64 {
+        let (workers, mut load, mut random) = (vm.workers.max(1.0), 0.0, 0.0);
+        for (queue, flow) in self.queues.all.iter().zip(&self.flows.queues).filter(|(it, _)| it.stage.pool == vm.pool) {
+            let own = flow.bundles().over(flow.turn.of_gpus) / workers;
+            (load, random) = (load + own, random + own * flow.share_at_random(queue));
+        }
+        let servers = Servers::plain(shape.gpu_slots.into());
+        let (open, chance_full) = servers.open(random, shape.threads.into());
+        let random_crowding = (open.stretch - 1.0) * servers.top();
+        vm.gpus = MeanGpus { load, chance_full, random_crowding, ..vm.gpus };
+        vm.sharing.share(&shape.vcpus);
+        let queued = vm.sharing.classes.iter().map(|class| class.gpu_queue).sum::<f64>() / workers;
+        if load > 0.0 { random_crowding.max(queued / load) } else { 0.0 }
     }
 
     /// Sums what a stage's queues ask for each second.

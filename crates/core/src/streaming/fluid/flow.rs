@@ -66,6 +66,11 @@ impl Flow {
         self.bundles().over(self.turn.thread)
     }
 
+    /// The share of its bundles that come at random, and are not always there.
+    pub(super) fn share_at_random(&self, queue: &Queue) -> f64 {
+        if queue.fires() { 0.0 } else { 1.0 - self.fullness.powi(queue.limits.slots.min(32.0) as i32) }
+    }
+
     /// What it sends on through one of its stage's outputs.
     pub(super) fn output(&self, queue: &Queue, through: crate::pipeline::Flow) -> Rate {
         self.bundles() * through.of(amount(queue.stage, 1.0, self.values))

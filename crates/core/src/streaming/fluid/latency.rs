@@ -81,7 +81,7 @@ impl Latencies {
             let (flow, queue) = (&step.flows.queues[id], &step.queues[id]);
             // Where a bundle's own cost counts, larger ones soon make up for bad luck.
             let stretched = flow.waiting > 0.0 && flow.size >= queue.limits.most
-                || step.vms[queue.stage.pool].load > FULL
+                || step.vms[queue.stage.pool].most_load() > FULL
                     && queue.per_bundle.cpu.0 < 0.1 * queue.per_value.cpu.0 * flow.values;
             self.backlogged[id] =
                 if stretched && queue.stage.is_read() { self.backlogged[id] + step.flows.span } else { Seconds::ZERO };
@@ -203,6 +203,7 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms }: Step) 
     let (vm, turn, limits) = (&vms[queue.stage.pool], flow.turn, &queue.limits);
     let (attempts, line) = (turn.attempts, flows.stages[queue.stage_id].delays.line);
     let (working, of_vm) = (turn.working / attempts.work, turn.of_vm / attempts.work);
+    let of_gpus = turn.of_gpus / attempts.work;
     let once = working + line + (turn.key - turn.slot);
     let pace = working.0 / cost.demand.length().0.max(working.0 / 1e12);
     let spread =
@@ -220,7 +221,8 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms }: Step) 
     };
     if queue.fires() {
         // Panes of unlike lengths leave one by one, and the last have the VM to themselves.
-        let (crowded, unlike) = (of_vm * vm.crowding, (spread / (working.0 * working.0)).min(1.0));
+        let (crowded, unlike) =
+            (of_vm * vm.crowding + of_gpus * vm.gpus.crowding, (spread / (working.0 * working.0)).min(1.0));
         let mean = once - crowded * unlike;
         return Passage {
             counted: turn.key - crowded * unlike,
@@ -244,6 +246,8 @@ fn passage(id: QueueId, backlogged: Seconds, Step { queues, flows, vms }: Step) 
     let bunched = bunched.min(queues.job.model.queue_time * LONGEST_WAIT);
     let by_chance = of_vm * vm.random_crowding.min(vm.crowding) + bunched;
     add(bunched, 0.7 * variance(by_chance, vm.chance_full.max(0.4)));
+    let for_gpus = of_gpus * vm.gpus.random_crowding.min(vm.gpus.crowding);
+    add(Seconds::ZERO, 0.7 * variance(for_gpus, vm.gpus.chance_full.max(0.4)));
 
     let gathering = if queue.stage.is_read() {
         limits.gathering

@@ -103,7 +103,7 @@ impl Fluid<'_> {
                 let turn = self.flows.costs[id].turn(Self::likely_values(id, self), Default::default());
                 let workers = self.vms[queue.stage.pool].workers.max(1.0);
                 let (of_pool, of_slots) =
-                    (turn.of_vm * left / workers, turn.key * (left / queue.limits.slots).max(1.0));
+                    (turn.of_vm.max(turn.of_gpus) * left / workers, turn.key * (left / queue.limits.slots).max(1.0));
                 new = Some((new.unwrap_or_default() + of_pool).max(of_slots));
                 self.latencies.fired(queue.stage_id, &self.queues);
             } else if flow.rate > flow.input {
@@ -116,8 +116,7 @@ impl Fluid<'_> {
     /// Finds the step's flows, and tells the services of them.
     fn solve(&mut self, cluster: &mut Cluster, services: &mut Services, now: Instant) {
         services.advance(now);
-        let mut solver =
-            Solver { job: cluster.id, queues: &self.queues, flows: &mut self.flows, services, mixes: &mut self.mixes };
+        let mut solver = Solver { queues: &self.queues, flows: &mut self.flows, services, mixes: &mut self.mixes };
         // Pools bear on each other through the queues between them.
         for _ in 0..self.vms.len().min(3) {
             self.vms.iter_mut().zip(cluster.pools.iter()).for_each(|(vm, pool)| solver.solve(vm, &pool.spec().shape));
@@ -131,7 +130,7 @@ impl Fluid<'_> {
             let (flow, calls) = (&self.flows.queues[id], self.flows.calls(id, &self.queues, service));
             Callers { threads: flow.bundles().over(flow.turn.working), calls, round: flow.turn.working }
         });
-        services.report(cluster.id, callers, now, &mut cluster.log);
+        services.report(callers, now, &mut cluster.log);
         self.latencies.observe(Step { queues: &self.queues, flows: &self.flows, vms: &self.vms });
         self.renew_costs(&cluster.pools, |id, fluid| fluid.flows.queues[id].values);
     }
@@ -166,7 +165,10 @@ impl Fluid<'_> {
                 || flow.size > queue.limits.least && flow.size < queue.limits.most / 2.0
         };
         self.queues.all.iter().zip(&self.flows.queues).all(calm)
-            && self.vms.iter().all(|vm| vm.load < latency::FULL && vm.busy_threads < vm.threads() * latency::FULL)
+            && self
+                .vms
+                .iter()
+                .all(|vm| vm.most_load() < latency::FULL && vm.busy_threads < vm.threads() * latency::FULL)
     }
 
     /// Where each stage's threads spend a second.
@@ -176,15 +178,18 @@ impl Fluid<'_> {
             let (mut working, mut time) = (Seconds::ZERO, ThreadTime::default());
             for flow in self.queues.ids_of(id).map(|it| &self.flows.queues[it]) {
                 let (bundles, failures) = (flow.bundles().0, flow.bundles().0 * flow.turn.attempts.failures);
+                time.gpu_queue += flow.turn.of_gpus * vm.gpus.crowding * bundles;
                 working += flow.turn.working * bundles;
                 time.retry_delay += self.queues.job.model.retry_delay * failures;
                 time.setup += (flow.turn.thread - flow.turn.working) * bundles;
             }
             time.setup = (time.setup - time.retry_delay).max(Seconds::ZERO);
             (time.wait, time.throttled) = (mix.mix.wait.max(Seconds::ZERO).min(working), mix.throttle.delay);
-            let rest = (working - time.wait - time.throttled).max(Seconds::ZERO);
+            let rest = (working - time.wait - time.throttled - time.gpu_queue).max(Seconds::ZERO);
             time.cpu = (vm.time.cpu * (mix.mix.cpu.0 / vm.speed)).max(Seconds::ZERO).min(rest);
             time.gc = time.cpu * vm.gc;
+            time.gpu = mix.mix.gpu.max(Seconds::ZERO).min(time.wait);
+            time.wait -= time.gpu;
             let queued = (rest - time.cpu)
                 / (vm.time.cpu_queue + vm.time.lock_queue + vm.time.bandwidth_queue).max(Seconds(1e-30));
             (time.lock_queue, time.bandwidth_queue) = (vm.time.lock_queue * queued, vm.time.bandwidth_queue * queued);
@@ -210,7 +215,7 @@ impl Fluid<'_> {
             if input.count > 0.0 {
                 self.queues.deliver(stage, Elements { from: mean(input.from), to: mean(input.to), ..input });
             }
-            let load = self.vms[self.queues.stages[stage].pool].load.min(1.0);
+            let load = self.vms[self.queues.stages[stage].pool].most_load().min(1.0);
             for id in self.queues.ids_of(stage) {
                 let (flow, queue) = (self.flows.queues[id], &mut self.queues[id]);
                 let (mut wanted, level) = (flow.rate.over(span), queue.line.total().count);
@@ -307,7 +312,8 @@ impl<'a> Server<'a> for Fluid<'a> {
             self.workers.iter_mut().for_each(|workers| workers.forget());
             self.next_span = self.next_span.min(Seconds(1.0));
         }
-        if disturbed || services.ids().any(|service| services.delay(service) > Seconds::ZERO) {
+        // A repeated period tells the services nothing, and in a fleet the other jobs depend on that.
+        if disturbed || services.ids().any(|service| services.is_shared || services.delay(service) > Seconds::ZERO) {
             self.repeats.interrupt();
         }
         self.count_workers(&cluster.pools, now);

@@ -1,5 +1,10 @@
 //! The bill, as <https://cloud.google.com/dataflow/pricing> meters it. A GB is a GiB there, and so here.
 
+mod commitment;
+
+pub(crate) use commitment::Cover;
+pub use commitment::{Commitment, CommitmentUse};
+
 use serde::Serialize;
 
 use crate::Bytes;
@@ -14,12 +19,16 @@ pub struct Prices {
     /// `(gb, share)`: the next `gb` of a job's shuffle count at `share`. The rest counts in full.
     pub shuffle_tiers: Vec<(f64, f64)>,
     pub streaming_engine_gb: f64,
+    pub streaming_engine_unit: f64,
+    pub gpu_hour: f64,
     /// Set under Prime, where compute units replace vCPU, memory, Shuffle and Streaming Engine.
     pub compute_unit: Option<ComputeUnit>,
-    /// The share taken off vCPU, memory, Streaming Engine and compute units by a commitment.
-    pub commitment_discount: f64,
+    /// Streaming only.
+    pub commitment: Option<Commitment>,
     /// The share taken off everything.
     pub discount: f64,
+    /// Whether they are a region's that follow from another's, and were not published.
+    pub is_estimate: bool,
 }
 
 /// Prime's Data Compute Unit: an hour of one vCPU with `memory`. Other use converts at the plain prices.
@@ -37,6 +46,9 @@ pub struct Usage {
     /// Processed by Dataflow Shuffle, before its tiers.
     pub shuffle_gb: f64,
     pub streaming_engine_gb: f64,
+    /// Streaming Engine's, where they are billed in place of its data.
+    pub compute_units: f64,
+    pub gpu_hours: f64,
 }
 
 /// USD, after discounts. The parts add up to `total`.
@@ -48,28 +60,32 @@ pub struct Bill {
     pub disk: f64,
     pub shuffle: f64,
     pub streaming_engine: f64,
+    /// Prime's, or Streaming Engine's.
     pub compute_units: f64,
+    pub gpu: f64,
+    /// What a commitment costs in the hours that do not use it up.
+    pub unused_commitment: f64,
 }
 
 impl Prices {
+    /// Before any commitment.
     pub fn bill(&self, usage: &Usage) -> Bill {
         let mut vcpu = usage.vcpu_hours * self.vcpu_hour;
         let mut memory = usage.memory_gb_hours * self.memory_gb_hour;
         let mut shuffle = self.billable_shuffle_gb(usage.shuffle_gb) * self.shuffle_gb;
         let mut streaming_engine = usage.streaming_engine_gb * self.streaming_engine_gb;
-        let mut compute_units = 0.0;
+        let mut compute_units = usage.compute_units * self.streaming_engine_unit;
         if let Some(unit) = self.compute_unit {
             let plain_price = self.vcpu_hour + unit.memory / Bytes::GIB * self.memory_gb_hour;
             let plain: f64 =
                 [&mut vcpu, &mut memory, &mut shuffle, &mut streaming_engine].map(std::mem::take).iter().sum();
             compute_units = if plain_price > 0.0 { plain / plain_price * unit.price } else { 0.0 };
         }
-        let paid = 1.0 - self.discount;
-        let [vcpu, memory, streaming_engine, compute_units] =
-            [vcpu, memory, streaming_engine, compute_units].map(|line| line * paid * (1.0 - self.commitment_discount));
-        let [disk, shuffle] = [usage.disk_gb_hours * self.disk_gb_hour, shuffle].map(|line| line * paid);
-        let total = vcpu + memory + disk + shuffle + streaming_engine + compute_units;
-        Bill { total, vcpu, memory, disk, shuffle, streaming_engine, compute_units }
+        let (disk, gpu) = (usage.disk_gb_hours * self.disk_gb_hour, usage.gpu_hours * self.gpu_hour);
+        let lines =
+            [vcpu, memory, disk, shuffle, streaming_engine, compute_units, gpu].map(|it| it * (1.0 - self.discount));
+        let ([vcpu, memory, disk, shuffle, streaming_engine, compute_units, gpu], total) = (lines, lines.iter().sum());
+        Bill { total, vcpu, memory, disk, shuffle, streaming_engine, compute_units, gpu, unused_commitment: 0.0 }
     }
 
     fn billable_shuffle_gb(&self, mut left: f64) -> f64 {
@@ -94,17 +110,16 @@ mod tests {
     }
 
     #[test]
-    fn prime_bills_units_and_a_commitment_spares_only_disks() {
+    fn prime_bills_units_beside_disks() {
         let prices = Prices {
             vcpu_hour: 0.5,
             memory_gb_hour: 0.125,
             disk_gb_hour: 1.0,
             compute_unit: Some(ComputeUnit { price: 2.0, memory: Bytes::GIB * 4.0 }),
-            commitment_discount: 0.25,
             ..Prices::default()
         };
         let bill =
             prices.bill(&Usage { vcpu_hours: 10.0, memory_gb_hours: 40.0, disk_gb_hours: 3.0, ..Usage::default() });
-        assert_eq!(bill, Bill { total: 18.0, disk: 3.0, compute_units: 15.0, ..Bill::default() });
+        assert_eq!(bill, Bill { total: 23.0, disk: 3.0, compute_units: 20.0, ..Bill::default() });
     }
 }
