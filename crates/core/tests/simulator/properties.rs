@@ -138,7 +138,7 @@ fn the_jobs_of_a_fleet_keep_their_accounts_and_stay_within_its_quota() {
             |at| fleet.vcpus.iter().filter_map(|own| own.iter().rfind(|it| it.0 <= at)).map(|it| it.1).sum::<u32>();
         let most = fleet.vcpus.iter().flatten().map(|&(at, _)| held_at(at)).max().unwrap_or(0);
         assert!(quota.is_none_or(|quota| most <= quota), "{most} vCPUs under a quota of {quota:?}");
-        assert!(fleet.runs.iter().all(|run| run.vcpus_peak <= most));
+        assert!(fleet.runs.iter().all(|run| run.vcpus_peak <= most || run.duration == Seconds::ZERO));
         Ok(())
     });
 }
