@@ -33,7 +33,7 @@ pub(crate) fn find(name: &str) -> Checked<(&'static str, &'static GpuType)> {
         None => {
             let names = || GPUS.keys().map(String::as_str);
             let problem = Problem::unknown("GPU type", name, names());
-            let full = names().find(|known| known.ends_with(&format!("-{wanted}")));
+            let full = names().find(|known| known.ends_with(&format!("-{}", wanted.trim_start_matches("nvidia-"))));
             Err(full.map_or(problem.clone(), |full| problem.help(format!("did you mean `{full}`?"))))
         }
     }

@@ -67,6 +67,7 @@ pub use error::{Error, nearest};
 pub use examples::{EXAMPLES, Example};
 pub use features::is_known as is_known_experiment;
 pub use machines::{MachineType, custom_machine, machine, machines};
+pub use options::{GPU_DISK_GB, gpu_host};
 pub use path::{Path, Segment, parse_set};
 pub use pipeline_option::PipelineOption;
 pub use prices::price_list;

@@ -11,6 +11,7 @@ use crate::node::Node;
 use crate::scenario::{Number, Scenario};
 use crate::set::{Set, Value};
 use crate::target::Target;
+use crate::units::Unit;
 
 pub const MAX_SWEEP_POINTS: usize = 100_000;
 
@@ -51,10 +52,20 @@ impl Scenario {
     }
 
     /// When it is submitted in a fleet, in order. Empty if it does not say.
-    pub fn starts_at(&self) -> Vec<Seconds> {
-        let mut starts: Vec<Seconds> = self.document.root().child("job").list("starts_at").map(Field::read).collect();
+    pub fn starts_at(&self) -> Result<Vec<Seconds>, Error> {
+        let read = |start: Field| {
+            let clock =
+                start.as_text().trim().split_once(':').map(|(hours, minutes)| format!("{hours} h {minutes} min"));
+            let time =
+                Unit::Time.read(&clock.as_deref().unwrap_or(start.as_text()).into()).ok().filter(|time| *time >= 0.0);
+            time.map(Seconds).ok_or_else(|| {
+                self.locate(start.problem("this is no time of day").help("write \"02:30\", or \"2 h 30 min\""))
+            })
+        };
+        let mut starts =
+            self.document.root().child("job").list("starts_at").map(read).collect::<Result<Vec<_>, _>>()?;
         starts.sort_by(|a, b| a.0.total_cmp(&b.0));
-        starts
+        Ok(starts)
     }
 
     /// Empty with no `[sweep]`. It has at most [`MAX_SWEEP_POINTS`] combinations.

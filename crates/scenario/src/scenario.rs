@@ -133,6 +133,11 @@ impl Scenario {
         Ok(self.build(&mut Notes::default())?.price_basis)
     }
 
+    /// Where its workers run.
+    pub fn region(&self) -> String {
+        build::region(self.document.root().child("options"))
+    }
+
     /// Its `name`, or else its file's stem.
     pub fn name(&self) -> &str {
         let stem = || std::path::Path::new(&self.document.source.name).file_stem()?.to_str();

@@ -1,5 +1,6 @@
 //! A saved reply of the Cloud Billing Catalog: <https://cloud.google.com/billing/docs/reference/rest/v1/services.skus/list>.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use dfsim_core::Seconds;
@@ -71,7 +72,7 @@ struct Money {
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     /// Each description in lower case, and the USD for an hour, a GiB, a GiB-hour or a unit.
-    prices: Vec<(String, f64)>,
+    prices: BTreeMap<String, f64>,
     /// Whether the reply has a further page, which was not saved.
     pub(crate) is_partial: bool,
 }
@@ -91,11 +92,14 @@ impl Catalog {
                 && sku.service_regions.iter().any(|it| it.eq_ignore_ascii_case(region))
         };
         let skus = pages.iter().flat_map(|page| &page.skus).filter(is_wanted);
-        let priced = |sku: &Sku| {
-            let price = sku.price().map_err(|why| Problem::plain(format!("{name}: \"{}\" {why}", sku.description)))?;
-            Ok((sku.description.to_lowercase(), price))
-        };
-        let prices = skus.map(priced).collect::<Checked<Vec<_>>>()?;
+        let mut prices = BTreeMap::new();
+        for sku in skus {
+            let refuse = |why: &str| Problem::plain(format!("{name}: \"{}\" {why}", sku.description));
+            let Some(price) = sku.price().map_err(|why| refuse(&why))? else { continue };
+            if prices.insert(sku.description.to_lowercase(), price).is_some_and(|other| other != price) {
+                return Err(refuse("has two prices").help("save one reply, from one day"));
+            }
+        }
         if prices.is_empty() {
             let problem = Problem::plain(format!("{name} has no prices for {region}"));
             return Err(problem.help("set the job's `region` in [options], and save every page of the reply"));
@@ -105,20 +109,23 @@ impl Catalog {
 
     /// The price whose description is `stem` and then a place. `longer` are the words that would make it another's.
     pub(crate) fn price(&self, stem: &str, longer: &[&str]) -> Option<f64> {
-        let fits = |(description, _): &&(String, f64)| {
+        let fits = |(description, _): &(&String, &f64)| {
             let place = description.strip_prefix(stem).filter(|rest| rest.is_empty() || rest.starts_with(' '));
             let has = |place: &str, word: &&str| format!("{place} ").contains(&format!(" {word} "));
             place.is_some_and(|place| !longer.iter().chain(&VARIANTS).any(|word| has(place, word)))
         };
-        self.prices.iter().filter(fits).min_by_key(|(description, _)| description.len()).map(|&(_, price)| price)
+        self.prices.iter().filter(fits).min_by_key(|(description, _)| description.len()).map(|(_, &price)| price)
     }
 }
 
 impl Sku {
     /// At its last tier, since the first may be a free allowance that an account has long used up.
-    fn price(&self) -> Result<f64, String> {
-        let expression = self.pricing_info.last().map(|latest| &latest.pricing_expression).ok_or("has no price")?;
-        let Money { currency_code, units, nanos } = &expression.tiered_rates.last().ok_or("has no price")?.unit_price;
+    /// None if it is free, or in a unit that dfsim does not bill by.
+    fn price(&self) -> Result<Option<f64>, String> {
+        let Some(Pricing { pricing_expression: expression }) = self.pricing_info.last() else { return Ok(None) };
+        let Some(Tier { unit_price: Money { currency_code, units, nanos } }) = expression.tiered_rates.last() else {
+            return Ok(None);
+        };
         if currency_code != "USD" {
             return Err(format!("is priced in {currency_code}; ask for the reply in USD"));
         }
@@ -129,8 +136,10 @@ impl Sku {
             Some("d") => Seconds::DAY,
             Some("min") => Seconds::MINUTE,
             Some("s") => Seconds(1.0),
-            _ => Seconds::HOUR,
+            Some("h" | "GiBy" | "GBy" | "count" | "1") => Seconds::HOUR,
+            _ => return Ok(None),
         };
-        Ok(price.ok_or("has a price that is no amount of money")? * (Seconds::HOUR / per))
+        Ok(Some(price.ok_or("has a price that is no amount of money")? * (Seconds::HOUR / per))
+            .filter(|&usd| usd > 0.0))
     }
 }

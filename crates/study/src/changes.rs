@@ -46,9 +46,19 @@ pub(crate) fn single_process(scenario: &Scenario, on: bool) -> Set {
     listed(scenario, Experiments, SINGLE_PROCESS, on.then_some(SINGLE_PROCESS))
 }
 
+/// For a job that gives up a machine with GPUs built in.
+pub(crate) const PLAIN_MACHINE: &str = "n2-standard-4";
+
 /// The workers' GPUs, as `worker_accelerator` asks for them.
 pub(crate) fn accelerator(kind: &str, mps: bool) -> String {
     format!("type:{kind};count:1;install-nvidia-driver{}", if mps { ";use_nvidia_mps" } else { "" })
+}
+
+/// Turns MPS on, where the workers have it off and the steps' calls leave room for each other.
+pub(crate) fn mps(job: &Job) -> Option<Set> {
+    let has_room = job.steps.iter().filter_map(|step| step.gpu).all(|work| work.share <= 0.5);
+    let gpus = job.options.gpus.filter(|gpus| has_room && !gpus.mps && gpus.count == 1)?;
+    Some(set(WorkerAccelerator, accelerator(gpus.kind, true)))
 }
 
 /// Takes out every way of asking for GPUs. A machine that has its own must change too.

@@ -77,8 +77,8 @@ impl Prices {
         let mut compute_units = usage.compute_units * self.streaming_engine_unit;
         if let Some(unit) = self.compute_unit {
             let plain_price = self.vcpu_hour + unit.memory / Bytes::GIB * self.memory_gb_hour;
-            let plain: f64 =
-                [&mut vcpu, &mut memory, &mut shuffle, &mut streaming_engine].map(std::mem::take).iter().sum();
+            let lines = [&mut vcpu, &mut memory, &mut shuffle, &mut streaming_engine];
+            let plain = lines.map(std::mem::take).iter().sum::<f64>() + compute_units;
             compute_units = if plain_price > 0.0 { plain / plain_price * unit.price } else { 0.0 };
         }
         let (disk, gpu) = (usage.disk_gb_hours * self.disk_gb_hour, usage.gpu_hours * self.gpu_hour);

@@ -48,7 +48,10 @@ impl<W: Workload> Engine<'_, W> {
         let paid = self.cluster.pools.paid(now + shutdown * job.model.shutdown_billed_share);
         let usage = paid.usage(ending.metered, end, job);
         let cost_usd = job.prices.bill(&usage).covered(ending.cover);
-        let worker = Shape::new(job, job.options.machine.clone(), job.options.gpus).layout();
+        // Where hints take every stage, no VM is of the job's own type.
+        let hinted =
+            self.pipeline.pools.first().filter(|_| self.pipeline.pools.len() == 1).cloned().unwrap_or_default();
+        let worker = Shape::new(job, hinted.machine(job), hinted.gpus(job)).layout();
         let gpu = gpu_use(&self.cluster.pools, &last);
         let (workers_peak, vcpus_peak) = (self.cluster.pools.workers_peak, self.cluster.pools.vcpus_peak);
         let Records { thread_time, memory, trace } = Records::of(self.cluster.pools.into_vec(), &rank, stages, job);

@@ -175,7 +175,7 @@ impl Job {
     }
 
     /// Of the traffic; zero in batch.
-    pub(crate) fn duration(&self) -> Seconds {
+    pub fn duration(&self) -> Seconds {
         if let Mode::Streaming { duration } = self.mode { duration } else { Seconds::ZERO }
     }
 
@@ -211,6 +211,11 @@ impl Job {
         self.options
             .gpus
             .or_else(|| self.steps.iter().find_map(|step| step.hints.gpus).filter(|_| self.options.right_fitting))
+    }
+
+    /// The elements a second of all its streams, each at its peak.
+    pub fn peak_input(&self) -> f64 {
+        self.streams().map(|stream| stream.traffic.peak(self.duration()).0).sum()
     }
 
     pub(crate) fn streams(&self) -> impl Iterator<Item = &Stream> {

@@ -15,6 +15,17 @@ pub enum Traffic {
 }
 
 impl Traffic {
+    /// Its first `period`, over and over for at least `length`.
+    pub fn repeated(&self, period: Seconds, length: Seconds) -> Self {
+        let steps = match self {
+            Self::Steps(steps) if steps.len() > 1 && length > period => steps,
+            _ => return self.clone(),
+        };
+        let once = || steps.iter().take_while(|&&(at, _)| at < period);
+        let turns = (0..(length / period).ceil() as u32).map(|turn| period * f64::from(turn));
+        Self::Steps(turns.flat_map(|from| once().map(move |&(at, rate)| (from + at, rate))).collect())
+    }
+
     /// The mean rate between two times.
     pub fn mean(&self, from: Seconds, to: Seconds) -> f64 {
         let to = to.max(Seconds(from.0 + 1e-6));

@@ -96,6 +96,11 @@ fn verdict(fleet: &Fleet) -> Verdict {
         _ => format!("Ask for a quota of {}", count(fleet.quota_to_ask, "vCPU")),
     };
     let mut details = vec![format!("{quota}: with no limit, the jobs take {wanted}{margin}.")];
+    if fleet.regions.len() > 1 {
+        let regions = Vec::from_iter(fleet.regions.iter().map(String::as_str)).join(", ");
+        details[0] =
+            format!("The jobs run in {regions}, and each region has its own quota. For that, run a fleet for each.");
+    }
     if fleet.jobs.iter().any(|job| job.held_back.iter().any(|held| held.service.is_some())) {
         details.push("Throttled pools do not grow, so they may take more once their services have room.".into());
     }
@@ -118,12 +123,7 @@ fn held_back(fleet: &Fleet, job: &Member, HeldBack { service, by }: &HeldBack) -
         None if others.is_empty() => {
             format!("{} needs more than the quota: alone it has {}.", job.name, pool(&job.alone, None))
         }
-        None => format!(
-            "{} gets {} of the {} that it takes alone; the quota goes to {others}.",
-            job.name,
-            number(job.result.vcpus_peak.into()),
-            count(job.alone.vcpus_peak, "vCPU"),
-        ),
+        None => format!("{} is short of workers, since the quota goes to {others} too.", job.name),
     }
 }
 

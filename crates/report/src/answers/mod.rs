@@ -100,7 +100,12 @@ fn pool(run: &Run, most: Option<u32>) -> String {
     let workers = crate::text::number(most.unwrap_or(run.workers_peak).into());
     let workers = if most.is_some() { format!("up to {workers}") } else { workers };
     if run.pools.len() > 1 {
-        return format!("{workers} workers in {} pools", run.pools.len());
+        let types: Vec<_> = run.pools.iter().map(|pool| pool.worker.machine_type.as_str()).collect();
+        return format!(
+            "{workers} workers in pools of {}, {}",
+            types.join(" and "),
+            count(run.worker.threads, "thread")
+        );
     }
     let single = if run.worker.processes > 1 {
         format!(" in {}", count(run.worker.processes, "process"))
@@ -121,5 +126,10 @@ fn how(set: &Set, flags: &[String]) -> String {
         set.iter().filter(|(path, _)| path.contains('.')).map(|(path, value)| format!("{path}={}", plain_value(value)));
     let rest: Vec<String> = rest.flat_map(|entry| ["--set".into(), entry]).collect();
     let between = (!rest.is_empty() && !flags.is_empty()).then_some("--");
-    shell(rest.iter().map(String::as_str).chain(between).chain(flags.iter().map(String::as_str)))
+    let line = shell(rest.iter().map(String::as_str).chain(between).chain(flags.iter().map(String::as_str)));
+    if flags.iter().any(|flag| flag.ends_with('=')) {
+        line + "  # in a launch, leave out what is empty here"
+    } else {
+        line
+    }
 }

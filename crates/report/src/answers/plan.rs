@@ -105,9 +105,10 @@ fn on_gpus(gpus: &OnGpus, best: &Choice) -> Vec<Block> {
             vec![Block::Text(text), Block::Code(how(&choice.set, &choice.flags))]
         }
         OnGpus::BreakEven(points) => {
-            let told = points.iter().map(|BreakEven { steps, gpu, machine_type, speed_up }| {
+            let told = points.iter().map(|BreakEven { steps, gpu, machine_type, holds_model, speed_up }| {
                 let (steps, against) = (steps.join(", "), if best.result.gpu.is_some() { "against" } else { "on" });
                 match speed_up {
+                    _ if !holds_model => format!("{gpu} has too little memory for the model of {steps}."),
                     Some(times) => format!(
                         "{gpu} pays if it runs {steps} about {} times as fast as one vCPU does, or more ({against} {machine_type}).",
                         number(*times)

@@ -281,8 +281,9 @@ impl<'a> Plot<'a> {
         let limits = self.chart.series.iter().enumerate().filter(|(_, series)| !series.name.is_empty());
         let limits: Vec<_> = limits.filter_map(|(index, series)| Some((index, &series.name, series.limit?))).collect();
         let mut taken: Vec<At> = Vec::new();
-        for &(index, name, limit) in &limits {
-            let label = format!("{name}: {}", self.chart.y.show(limit));
+        let are_equal = limits.len() > 1 && limits.iter().all(|it| it.2 == limits[0].2);
+        for &(index, name, limit) in limits.iter().take(if are_equal { 1 } else { limits.len() }) {
+            let label = format!("{}: {}", if are_equal { "All" } else { name }, self.chart.y.show(limit));
             let spots = [-8.0, 9.0].map(|shift| {
                 let y = self.down(limit) + shift;
                 let on_a_line = limits.iter().any(|&(.., other)| (self.down(other) - y).abs() < 6.0);

@@ -120,7 +120,8 @@ pub fn facts(run: &Run) -> Vec<Fact> {
     ];
     facts.extend(run.gpu.map(|gpu| {
         let held = format!("{} of {} ({})", gpu.memory_needed, gpu.memory_limit, percent(gpu.fill()));
-        let value = format!("{}, {} busy; needs {held}", gpu.kind, percent(gpu.utilization));
+        let launch = if run.streaming.is_some() { " with the launch" } else { "" };
+        let value = format!("{}, {} busy{launch}; needs {held}", gpu.kind, percent(gpu.utilization));
         fact("GPUs", value, "The busy share of the GPU time paid for, and the memory of the fullest.")
     }));
     facts.extend(match &run.streaming {

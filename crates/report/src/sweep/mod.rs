@@ -119,8 +119,10 @@ fn verdict(view: &View) -> Verdict {
     };
     let mut troubles = BTreeMap::<_, u32>::new();
     view.sweep.points.iter().filter_map(trouble_at).for_each(|trouble| *troubles.entry(trouble).or_default() += 1);
-    let troubles: Vec<_> =
-        troubles.iter().map(|(trouble, &n)| format!("{}: {}", trouble.to_lowercase(), number(n.into()))).collect();
+    let troubles: Vec<_> = troubles
+        .iter()
+        .map(|(trouble, &n)| format!("{}: {}", crate::text::lowered(trouble), number(n.into())))
+        .collect();
     let all = count(view.sweep.points.len() as f64, "point");
     let troubles = if troubles.is_empty() { String::new() } else { format!(" ({})", troubles.join("; ")) };
 
@@ -177,7 +179,7 @@ fn remark(point: &Point) -> String {
     });
     match (&point.result, trouble_at(point)) {
         (Err(error), _) => format!("refused: {error}"),
-        (_, Some(trouble)) => trouble.to_lowercase(),
+        (_, Some(trouble)) => crate::text::lowered(trouble),
         (_, None) => missed.collect::<Vec<_>>().join(", "),
     }
 }

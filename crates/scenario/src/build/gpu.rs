@@ -23,11 +23,18 @@ pub(super) fn place(job: &mut Job, written: &[Field], table: Field, notes: &mut 
         }
         let Some((stated, work)) = work(node)? else { continue };
         let Some(gpus) = gpus else {
+            // It would have the other's GPUs if the two fuse, and none if not.
+            if first.is_some() {
+                let why = format!("step `{}` uses a GPU, and only other steps ask for one", step.name);
+                return Err(stated.key_problem(why).help("give it the hint `accelerator` too"));
+            }
             move_to_cpu(step, work, node, stated)?;
             continue;
         };
         match measured {
-            _ if work.per_element.mean + work.per_batch == Seconds::ZERO => {}
+            _ if work.per_element.mean + work.per_batch == Seconds::ZERO => {
+                notes.warn(format!("step \"{}\" has no `gpu` or `batch_gpu` time, so its GPU work is free", step.name));
+            }
             None => {
                 let problem = stated.key_problem("a GPU time needs `measured_on_gpu` in [job]");
                 return Err(problem.help(format!(
@@ -60,9 +67,11 @@ pub(super) fn place(job: &mut Job, written: &[Field], table: Field, notes: &mut 
 fn work(step: Field) -> Checked<Option<(Field, GpuWork)>> {
     let memory = step.child("memory");
     let sizes = || memory.get("gpu_per_process").or(memory.get("gpu_per_instance"));
-    let Some(stated) = step.get("gpu").or(step.get("batch_gpu")).or_else(sizes) else {
-        return step.refuse_without(&["gpu_share", "cpu_without_gpu"], "gpu").map(|()| None);
-    };
+    let time = step.get("gpu").or(step.get("batch_gpu"));
+    if time.is_none() {
+        step.refuse_without(&["gpu_share", "cpu_without_gpu"], "gpu")?;
+    }
+    let Some(stated) = time.or_else(sizes) else { return Ok(None) };
     let work = GpuWork {
         per_element: cost(step.child("gpu"))?,
         per_batch: step.value("batch_gpu"),

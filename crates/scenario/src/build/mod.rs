@@ -10,7 +10,7 @@ mod services;
 mod sink;
 mod step;
 
-pub(crate) use prices::assumed_shuffle_tiers;
+pub(crate) use prices::{assumed_shuffle_tiers, region};
 
 use dfsim_core::{
     Bytes, BytesPerSecond, Job, Kind, Machine, Mode, Model, Prices, Provenance, Quantity, Sdk, Seconds, Step,

@@ -51,8 +51,7 @@ pub(super) fn prices(
     let mut pricer = Pricer { table, catalog: catalog.transpose()?, factor, listed: Vec::new() };
     let mut prices = lines(&mut pricer, job, resolved, notes)?;
 
-    let workers = ["vcpu_hour", "gpu_hour", "compute_unit"];
-    prices.is_estimate = is_elsewhere && pricer.listed.iter().any(|key| workers.contains(key));
+    prices.is_estimate = is_elsewhere && !pricer.listed.is_empty();
     let list = match ratio {
         Some(ratio) => format!("an estimate for {region}: {ratio} times the list prices of {}", price_list()),
         None => format!("the list prices of {}", price_list()),
@@ -82,7 +81,7 @@ pub(super) fn prices(
 }
 
 /// Where the workers run.
-fn region(options: Field) -> String {
+pub(crate) fn region(options: Field) -> String {
     let place = ["worker_zone", "zone", "worker_region", "region"].iter().find_map(|key| options.stated::<&str>(key));
     let place = place.unwrap_or(&LIST.region).trim().to_lowercase();
     place.rsplit_once('-').filter(|(_, zone)| zone.len() == 1).map_or(place.as_str(), |(region, _)| region).into()
@@ -142,7 +141,7 @@ fn lines(pricer: &mut Pricer, job: &Job, resolved: &Resolved, notes: &mut Notes)
         ),
         streaming_engine_unit: pricer.price(
             "streaming_engine_unit",
-            by_unit,
+            plain && by_unit,
             LIST.streaming_engine_unit,
             &["streaming engine compute unit", "streaming engine compute units"],
         ),

@@ -59,7 +59,11 @@ fn job() -> Shape {
         key("template", choice::<Template>(), "How it is launched; a Flex Template's launcher adds to start-up")
             .or(Template::None.word()),
         key("runs_per_day", number(0.0, 1e6), "Batch: for the monthly cost"),
-        key("starts_at", list(time()), "In a fleet: when it is submitted, as the time since the fleet's day began"),
+        key(
+            "starts_at",
+            list(Shape::Text),
+            "In a fleet: when it is submitted, as \"02:30\" or as \"2 h 30 min\" after midnight",
+        ),
     ])
 }
 

@@ -15,7 +15,8 @@ use crate::pipeline_option::PipelineOption::{AutoscalingAlgorithm, DiskSizeGb};
 use crate::words::Algorithm;
 
 const EXAMPLE: &str = "write it as in type:nvidia-l4;count:1;install-nvidia-driver";
-const ADVISED_DISK_GB: u32 = 50;
+/// The least that Dataflow advises.
+pub const GPU_DISK_GB: u32 = 50;
 /// Assumed: the machine that Dataflow chooses for a GPU that attaches to N1.
 const N1_HOST: &str = "n1-standard-4";
 
@@ -26,6 +27,18 @@ pub(super) struct Accelerator {
     /// Only a hint may name one.
     pub(super) machine: Option<MachineType>,
     pub(super) flex_start: bool,
+}
+
+/// The machine that so many GPUs of a type get where none is named.
+pub fn gpu_host(kind: &str, count: u32) -> Option<&'static MachineType> {
+    let (kind, _) = gpus::find(kind).ok()?;
+    machines().iter().find(|it| (it.built_in_gpus.is_some() || it.machine.name == N1_HOST) && takes(it, kind, count))
+}
+
+fn takes(host: &MachineType, kind: &'static str, count: u32) -> bool {
+    let vcpus = GPUS[kind].on_n1.iter().find(|(gpus, _)| *gpus == count).map_or(0, |&(_, vcpus)| vcpus);
+    let attaches = host.machine.vcpus <= vcpus && host.machine.memory <= Bytes::GIB * (6.5 * f64::from(vcpus));
+    host.built_in_gpus == Some((kind, count)) || host.family == "n1" && !host.is_shared_core() && attaches
 }
 
 impl Accelerator {
@@ -60,16 +73,11 @@ impl Accelerator {
     }
 
     pub(super) fn fits(&self, host: &MachineType) -> bool {
-        let Gpus { kind, count, .. } = self.gpus;
-        let vcpus = GPUS[kind].on_n1.iter().find(|(gpus, _)| *gpus == count).map_or(0, |&(_, vcpus)| vcpus);
-        let attaches = host.machine.vcpus <= vcpus && host.machine.memory <= Bytes::GIB * (6.5 * f64::from(vcpus));
-        host.built_in_gpus == Some((kind, count)) || host.family == "n1" && !host.is_shared_core() && attaches
+        takes(host, self.gpus.kind, self.gpus.count)
     }
 
-    /// The machine that it gets where none is named.
     pub(super) fn usual_host(&self) -> Checked<MachineType> {
-        let mut hosts = machines().iter().filter(|it| it.built_in_gpus.is_some() || it.machine.name == N1_HOST);
-        hosts.find(|host| self.fits(host)).cloned().ok_or_else(|| self.mismatch("no machine takes"))
+        gpu_host(self.gpus.kind, self.gpus.count).cloned().ok_or_else(|| self.mismatch("no machine takes"))
     }
 
     pub(super) fn attached_to(&self, host: &MachineType) -> Checked<Gpus> {
@@ -138,7 +146,7 @@ impl Launch<'_> {
         if asked.flex_start {
             notes.warn("flex-start may wait up to 1 h for its GPUs, and has prices of its own; the answer has neither");
         }
-        if self.given.nonzero(DiskSizeGb).is_none_or(|gb| gb < ADVISED_DISK_GB) {
+        if self.given.nonzero(DiskSizeGb).is_none_or(|gb| gb < GPU_DISK_GB) {
             notes.warn("a container for GPUs is large, so Dataflow advises a `disk_size_gb` of at least 50");
         }
         Ok(())

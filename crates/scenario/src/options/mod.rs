@@ -8,6 +8,8 @@ mod pool;
 mod runner;
 mod worker;
 
+pub use accelerator::{GPU_DISK_GB, gpu_host};
+
 pub(crate) use disk::{DiskType, type_name as disk_type_name};
 pub(crate) use launch::Launch;
 pub(crate) use pool::warn_of_quota;

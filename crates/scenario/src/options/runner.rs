@@ -71,13 +71,13 @@ impl<'a> Launch<'a> {
         Ok(asked && self.streaming)
     }
 
-    /// Whether Streaming Engine is billed by its own compute units. Prime's take their place.
+    /// Whether Streaming Engine is billed by its own compute units. Under Prime, those convert to Prime's.
     pub(super) fn engine_units(&self, runner: Runner, notes: &mut Notes) -> bool {
         let (asked, has_engine) = (self.features.on(ENGINE_UNITS).is_some(), self.streaming && runner.service_shuffle);
         if asked && !has_engine {
             notes.warn(format!("`{ENGINE_UNITS}` changes nothing: this job does not use Streaming Engine"));
         }
-        has_engine && (asked || self.features.on(AT_LEAST_ONCE).is_some()) && self.features.on("enable_prime").is_none()
+        has_engine && (asked || self.features.on(AT_LEAST_ONCE).is_some())
     }
 
     fn dataflow_shuffle(&self) -> Checked<bool> {

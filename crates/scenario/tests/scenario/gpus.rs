@@ -64,6 +64,8 @@ fn a_time_holds_only_for_the_type_that_it_was_measured_on() {
 #[test]
 fn with_no_gpu_a_step_needs_its_time_on_a_cpu() {
     assert_refused(&ON_L4, "cpu_without_gpu");
+    assert_refused(&[L4, "step.Work.cpu_without_gpu=1 s", "step.Work.memory.gpu_per_process=1 GB"], "needs `gpu`");
+    assert_refused(&[ON_L4[0], ON_L4[1], &HINT.replace("Work", "Read")], "only other steps ask for one");
     let step = job(&[ON_L4[0], ON_L4[1], "step.Work.cpu_without_gpu=40 ms", "step.Work.memory.gpu_per_process=1 GB"])
         .steps
         .remove(1);

@@ -30,13 +30,14 @@ fn a_catalog_gives_the_regions_own_prices_on_demand() {
         sku("vCPU Time Batch", "europe-west3", "Commit1Yr", "9", 0),
         own("VCPU Time Arm Batch Frankfurt", "9", 0),
         own("RAM Time Confidential", "9", 0),
+        own("Local Disk Time PD Standard", "0", 0),
         own("vCPU Time Batch Frankfurt", "1", 250_000_000),
     ] });
     let second =
         json!({ "skus": [own("RAM Time Streaming Frankfurt", "3", 0), own("RAM Time Frankfurt", "0", 500_000_000)] });
     let reply = format!("{first}\n{second}");
     let (Job { prices, .. }, warnings) = priced(&reply, &[]).unwrap();
-    assert_eq!((prices.vcpu_hour, prices.memory_gb_hour, prices.is_estimate), (1.25, 0.5, false));
+    assert_eq!((prices.vcpu_hour, prices.memory_gb_hour, prices.is_estimate), (1.25, 0.5, true));
     assert!(warnings.contains("has no `disk_gb_hour`, `shuffle_gb` for europe-west3"), "{warnings}");
 
     let prices = priced(&reply, &[STREAM]).unwrap().0.prices;
@@ -56,6 +57,7 @@ fn another_region_is_an_estimate_that_says_so() {
         assert!((prices.vcpu_hour - 0.0828).abs() < 1e-9 && prices.is_estimate, "{place}");
         assert_warns(&with(&[place]), "an estimate for us-west2");
     }
+    assert!(job(&["region=us-west2", "prices.vcpu_hour=0.1"]).prices.is_estimate);
     assert!(!job(&["region=us-central1"]).prices.is_estimate);
     assert_warns(&with(&["region=europe-wset1"]), "did you mean `europe-west1`");
 }

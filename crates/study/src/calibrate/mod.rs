@@ -78,6 +78,13 @@ pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibra
     };
     let base = scenario.with(&first.set)?;
     let job = base.job()?;
+    if let Some(place) =
+        observed.iter().position(|run| run.compute_units_per_hour.is_some()).filter(|_| !job.options.engine_units)
+    {
+        let error = scenario
+            .error_at(&format!("observed.{place}.compute_units_per_hour"), "this job is not billed by compute unit");
+        return Err(error.with_help("add the service option `enable_streaming_engine_resource_based_billing`"));
+    }
     let steps = job.steps.iter().map(|step| step.name.clone()).collect();
     let trial =
         |run: &dfsim_scenario::Observed| Trial { set: run.set.clone(), figures: Measure::observed(run, &steps) };

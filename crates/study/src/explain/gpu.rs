@@ -2,16 +2,14 @@
 //! <https://cloud.google.com/dataflow/docs/gpu/develop-with-gpus>.
 
 use dfsim_core::{Bytes, Sdk, Seconds, StageRun, Step};
-use dfsim_scenario::PipelineOption::{Experiments, WorkerAccelerator};
+use dfsim_scenario::PipelineOption::Experiments;
 use dfsim_scenario::{Set, Unit, machine, machines};
 
 use super::remedy::{Change, Strengths, at_each, obvious};
-use crate::changes::{self, set, step_path};
+use crate::changes::{self, MAX_WORKERS, set, step_path};
 use crate::lab::merged;
 use crate::limits::Case;
 
-/// The machine for the rest of a job whose own has GPUs built in.
-const PLAIN_MACHINE: &str = "n2-standard-4";
 const RIGHT_FITTING: &str = "enable_streaming_rightfitting";
 
 impl Case {
@@ -33,14 +31,28 @@ impl Case {
         let fitting = threads * (1.0 - self.target.memory_headroom) / crate::target::gpu_fill(&self.run);
         all.push(obvious(self.with_threads([fitting, fitting / 4.0].map(f64::floor))));
         all.push(obvious(self.larger_pool([2.0])));
+        all.push(self.no_gpus());
         all
     }
 
     pub(super) fn more_from_gpus(&self) -> Vec<Strengths> {
-        let is_option = self.job.options.gpus.filter(|gpus| !gpus.mps && gpus.count == 1);
-        let mps = is_option
-            .map(|gpus| self.option(Change::Mps, set(WorkerAccelerator, changes::accelerator(gpus.kind, true))));
-        vec![self.more_workers(), mps.unwrap_or_default(), obvious(self.more_threads(2.0))]
+        let mps = changes::mps(&self.job).map(|mps| self.option(Change::Mps, mps));
+        vec![self.enough_gpus(), mps.unwrap_or_default(), obvious(self.more_threads(2.0))]
+    }
+
+    /// The autoscaler overshoots on a backlog, so a stream's pool is sized from its peak of traffic.
+    fn enough_gpus(&self) -> Strengths {
+        let (job, run) = (&self.job, &self.run);
+        let Some(gpu) = run.gpu.filter(|_| job.is_streaming() && run.pools.len() == 1) else {
+            return self.more_workers();
+        };
+        let busy: Seconds = run.stages.iter().map(|stage| stage.thread_time.gpu).sum();
+        let needed =
+            busy / job.duration() / f64::from(gpu.calls_at_once) * job.peak_input() / run.throughput_per_s.max(1e-9);
+        let sizes = [1.25, 1.6, 2.5].map(|margin| (needed * margin).ceil().min(MAX_WORKERS.into()));
+        at_each(sizes, |workers| {
+            self.option(Change::FixedPool(workers), changes::fixed_pool(&self.scenario, job, workers))
+        })
     }
 
     pub(super) fn feed_gpus(&self, step: &Step, stage: &StageRun) -> Vec<Strengths> {
@@ -65,9 +77,13 @@ impl Case {
     }
 
     pub(super) fn fewer_gpus(&self) -> Vec<Strengths> {
+        [vec![self.no_gpus(), self.own_pool()], self.smaller_pool()].concat()
+    }
+
+    fn no_gpus(&self) -> Strengths {
         let mut off = changes::without_gpus(&self.scenario, &self.job);
         off.extend(self.plain_machine());
-        [vec![self.option(Change::NoGpus, off), self.own_pool()], self.smaller_pool()].concat()
+        self.option(Change::NoGpus, off)
     }
 
     fn one_copy(&self, step: &Step) -> Strengths {
@@ -89,8 +105,9 @@ impl Case {
     /// Right fitting: the steps that use a GPU get a pool of their own, behind a Reshuffle.
     fn own_pool(&self) -> Strengths {
         let (job, mut changes) = (&self.job, changes::without_gpus(&self.scenario, &self.job));
+        let may_fit = !job.is_streaming() || job.options.autoscaling.is_some();
         let users = || job.steps.iter().filter(|step| step.gpu.is_some());
-        let Some((gpus, first)) = job.options.gpus.filter(|gpus| gpus.count == 1).zip(users().next()) else {
+        let Some((gpus, first)) = job.gpus().filter(|gpus| gpus.count == 1 && may_fit).zip(users().next()) else {
             return Vec::new();
         };
         let hint = changes::accelerator(gpus.kind, gpus.mps);
@@ -112,8 +129,9 @@ impl Case {
 
     /// Empty if the job's own machine runs without GPUs too.
     fn plain_machine(&self) -> Set {
-        let plain =
-            machine(PLAIN_MACHINE).ok().filter(|_| self.machine().is_some_and(|own| own.built_in_gpus.is_some()));
+        let plain = machine(changes::PLAIN_MACHINE)
+            .ok()
+            .filter(|_| self.machine().is_some_and(|own| own.built_in_gpus.is_some()));
         plain.map(|plain| changes::machine(&self.scenario, &plain)).unwrap_or_default()
     }
 }

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use dfsim_core::{Detail, Job, Mode, Run, Seconds, ServiceLoad, Submission, simulate_together};
+use dfsim_core::{Detail, Kind, Mode, Run, Seconds, ServiceLoad, Submission, simulate_together};
 use dfsim_scenario::{Error, Target};
 use rayon::prelude::*;
 
-use super::Entry;
+use super::{Entry, whole_days};
 use crate::Progress;
 use crate::target::{shortfall, wait};
 
-/// Times that the streams are run for longer, because a batch job outlasted them.
-const EXTENSIONS: usize = 2;
+/// Times that the fleet is run for longer, because a batch run of its first day outlasted it.
+const EXTENSIONS: usize = 1;
+/// Of all jobs together.
+const MOST_RUNS: usize = 20_000;
 
 pub(super) struct Day {
     /// By job, and then by start.
@@ -25,37 +27,50 @@ pub(super) struct Day {
 
 impl Day {
     pub(super) fn new(entries: &[Entry], quota: Option<u32>, progress: &dyn Progress) -> Result<Self, Error> {
-        let end = |entry: &Entry, length: Seconds| entry.starts[entry.starts.len() - 1] + length;
+        let end = |entry: &Entry, length| {
+            entry.starts_until(Seconds::DAY).take(MOST_RUNS).last().unwrap_or_default() + length
+        };
         let (streams, batches): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.job.is_streaming());
-        let traffic =
-            streams.iter().map(|it| end(it, it.alone.duration - it.alone.overhead)).fold(Seconds::ZERO, Seconds::max);
-        let mut last = batches.iter().map(|it| end(it, it.alone.duration)).fold(Seconds::ZERO, Seconds::max);
+        let traffic = streams.iter().map(|it| end(it, it.job.duration())).fold(Seconds::ZERO, Seconds::max);
+        if batches.is_empty() {
+            return Self::lasting(traffic, entries, quota, progress);
+        }
+        // Whole days, and as many as the first day's runs reach into, since they then meet the next day's.
+        let mut last = batches.iter().map(|it| end(it, it.alone.duration)).fold(traffic, Seconds::max);
         let mut extensions = 0..EXTENSIONS;
         loop {
-            // Whole days, so that a stream's monthly cost has a daily batch job's effect as often as that comes.
-            let length = traffic.max(Seconds::DAY * (last / Seconds::DAY).ceil());
+            let length = whole_days(last);
             let day = Self::lasting(length, entries, quota, progress)?;
-            let ends = entries
-                .iter()
-                .zip(&day.spans)
-                .filter(|(entry, _)| !entry.job.is_streaming())
-                .flat_map(|(_, spans)| spans);
-            last = ends.map(|&(_, end)| end).fold(Seconds::ZERO, Seconds::max);
-            if last <= length || streams.is_empty() || extensions.next().is_none() {
+            let batches = entries.iter().zip(&day.spans).filter(|(entry, _)| !entry.job.is_streaming());
+            let first_day = batches.flat_map(|(_, spans)| spans).filter(|(start, _)| *start < Seconds::DAY);
+            last = first_day.map(|&(_, end)| end).fold(Seconds::ZERO, Seconds::max);
+            if last <= length || extensions.next().is_none() {
                 return Ok(day);
             }
         }
     }
 
     fn lasting(length: Seconds, entries: &[Entry], quota: Option<u32>, progress: &dyn Progress) -> Result<Self, Error> {
+        if entries.iter().flat_map(|entry| entry.starts_until(length)).nth(MOST_RUNS).is_some() {
+            return Err(Error::new(format!("the fleet has more runs in its {length} than the limit of 20,000")));
+        }
         let groups = if quota.is_some() { vec![(0..entries.len()).collect()] } else { sharing_services(entries) };
         let simulate = |group: Vec<usize>| {
-            let submitted: Vec<_> =
-                group.iter().flat_map(|&place| entries[place].starts.iter().map(move |&at| (place, at))).collect();
+            let submitted: Vec<_> = group
+                .iter()
+                .flat_map(|&place| entries[place].starts_until(length).map(move |at| (place, at)))
+                .collect();
             let submission = |&(place, at): &(usize, Seconds)| {
-                let job = entries[place].job.clone();
-                let mode = if job.is_streaming() { Mode::Streaming { duration: length - at } } else { job.mode };
-                Submission { job: Job { mode, ..job }, at }
+                let mut job = entries[place].job.clone();
+                if let Mode::Streaming { duration } = job.mode {
+                    job.mode = Mode::Streaming { duration: length - at };
+                    for step in &mut job.steps {
+                        if let Kind::Stream(stream) = &mut step.kind {
+                            stream.traffic = stream.traffic.repeated(duration, length - at);
+                        }
+                    }
+                }
+                Submission { job, at }
             };
             let together = simulate_together(submitted.iter().map(submission).collect(), quota, Detail::NONE);
             group.iter().for_each(|_| progress.advance());

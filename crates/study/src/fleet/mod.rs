@@ -3,6 +3,8 @@
 mod day;
 mod timeline;
 
+use std::collections::{BTreeSet, HashMap};
+
 use dfsim_core::{Detail, Job, Mode, Run, Seconds, Service, ServiceLoad};
 use dfsim_scenario::{Error, Scenario, Target};
 use rayon::prelude::*;
@@ -14,8 +16,6 @@ use crate::target::{Figure, Goal, Verdict, misses, shortfall, wait, worst_backlo
 use day::Day;
 pub use timeline::Moment;
 
-/// Runs of all jobs together.
-const MOST_RUNS: usize = 5000;
 /// A job is held back if it takes this many times as long as it would otherwise.
 const SLOWER: f64 = 1.15;
 /// Of the jobs that hold another back, those that are named.
@@ -25,6 +25,8 @@ const MOST_NAMED: usize = 3;
 pub struct Fleet {
     pub jobs: Vec<Member>,
     pub max_vcpus: Option<u32>,
+    /// The figures of vCPUs are sums over them.
+    pub regions: BTreeSet<String>,
     pub vcpus_peak: u32,
     /// The peak with no quota, and the higher of that and the same on a slow day.
     pub vcpus_wanted: u32,
@@ -38,12 +40,13 @@ pub struct Fleet {
 pub struct Member {
     pub file: String,
     pub name: String,
+    /// On the first day.
     pub starts: Vec<Seconds>,
     /// Its worst run, with the monthly cost of them all.
     pub result: Run,
     pub misses: Vec<Verdict>,
     pub alone: Run,
-    /// With no quota, and every job at the slow end of its range.
+    /// With no quota, and the day and the model's error both at the slow end of their ranges.
     pub misses_on_a_slow_day: Vec<Verdict>,
     pub held_back: Vec<HeldBack>,
 }
@@ -71,7 +74,9 @@ pub struct SharedService {
 struct Entry {
     job: Job,
     target: Target,
+    /// They repeat `every` so long.
     starts: Vec<Seconds>,
+    every: Seconds,
     alone: Run,
 }
 
@@ -83,13 +88,12 @@ pub fn fleet(
 ) -> Result<Fleet, Error> {
     let wholes = scenarios.iter().map(|(_, scenario)| scenario.whole()).collect::<Result<Vec<_>, _>>()?;
     check_services(scenarios)?;
+    if max_vcpus.is_some() {
+        check_regions(scenarios)?;
+    }
     progress.expect(scenarios.len() * 4);
     let entries: Vec<_> = wholes.par_iter().map(|scenario| entry(scenario, progress)).collect();
     let entries = entries.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let runs: usize = entries.iter().map(|entry| entry.starts.len()).sum();
-    if runs > MOST_RUNS {
-        return Err(Error::new(format!("the fleet has {runs} runs in its day; the limit is 5,000")));
-    }
     let slowed = |(entry, scenario): (&Entry, &Scenario)| match is_ideal(scenario) {
         true => entry.clone(),
         false => Entry { job: on_a_slow_day(entry.job.clone()), ..entry.clone() },
@@ -119,7 +123,7 @@ pub fn fleet(
         Member {
             file: scenarios[place].0.clone(),
             name,
-            starts: entry.starts.clone(),
+            starts: entry.starts_until(Seconds::DAY).collect(),
             misses: missed,
             result,
             alone: entry.alone.clone(),
@@ -131,6 +135,7 @@ pub fn fleet(
     let timeline = timeline::moments(day);
     Ok(Fleet {
         max_vcpus,
+        regions: scenarios.iter().map(|(_, scenario)| scenario.region()).collect(),
         vcpus_peak: day.vcpus_peak(),
         vcpus_wanted: free.vcpus_peak(),
         quota_to_ask: free.vcpus_peak().max(slow.vcpus_peak()),
@@ -146,39 +151,74 @@ pub fn fleet(
 }
 
 fn entry(scenario: &Scenario, progress: &dyn Progress) -> Result<Entry, Error> {
-    let (job, mut starts) = (scenario.job()?, scenario.starts_at());
-    let refuse = |message: &str, help: &str| Err(scenario.error_at("job.starts_at", message).with_help(help));
-    match (job.mode, starts.len()) {
-        (Mode::Streaming { .. }, 2..) => return refuse("a streaming job starts once", "give one time"),
-        (Mode::Batch { runs_per_day: Some(runs) }, count @ 2..) if runs.round() > count as f64 => {
-            return refuse(
-                "`runs_per_day` is more than there are start times",
-                "list them all, or give only the first",
-            );
-        }
-        // The runs that have no time of their own are spread evenly over the day.
-        (Mode::Batch { runs_per_day: Some(runs) }, ..2) if runs >= 1.5 => {
-            let (first, count) = (starts.pop().unwrap_or_default(), runs.round().min(MOST_RUNS as f64 + 1.0));
-            starts = (0..count as u32).map(|run| first + Seconds::DAY * (f64::from(run) / runs)).collect();
-        }
-        (_, 0) => starts.push(Seconds::ZERO),
-        _ => {}
-    }
-    let alone = scenario.simulate(Detail::NONE)?;
+    let (job, mut starts, alone) = (scenario.job()?, scenario.starts_at()?, scenario.simulate(Detail::NONE)?);
     progress.advance();
-    Ok(Entry { job, target: scenario.target(), starts, alone })
+    let refuse = |message: &str, help: &str| Err(scenario.error_at("job.starts_at", message).with_help(help));
+    let every = match (job.mode, starts.len()) {
+        (Mode::Streaming { .. }, 2..) => return refuse("a streaming job starts once", "give one time"),
+        (Mode::Streaming { .. }, _) => Seconds::INFINITY,
+        (Mode::Batch { runs_per_day: Some(runs) }, ..2) => Seconds::DAY / runs,
+        (Mode::Batch { runs_per_day: Some(runs) }, count) if runs != count as f64 => {
+            return refuse("`runs_per_day` is not the number of start times", "list them all, or give only the first");
+        }
+        (Mode::Batch { .. }, _) => whole_days(alone.duration),
+    };
+    if starts
+        .last()
+        .is_some_and(|&last| last >= if every.0.is_finite() { every.max(Seconds::DAY) } else { Seconds::DAY })
+    {
+        return refuse("this start is past the fleet's first day", "give a time of day, or a lower `runs_per_day`");
+    }
+    starts.extend(starts.is_empty().then_some(Seconds::ZERO));
+    // The day repeats, so a job that runs every hour from 05:00 also runs at 00:00.
+    starts.iter_mut().for_each(|start| start.0 %= every.0);
+    Ok(Entry { job, target: scenario.target(), starts, every, alone })
+}
+
+fn whole_days(time: Seconds) -> Seconds {
+    Seconds::DAY * (time / Seconds::DAY).ceil().max(1.0)
+}
+
+impl Entry {
+    /// Those before `end`, and the first ones whenever they are.
+    fn starts_until(&self, end: Seconds) -> impl Iterator<Item = Seconds> {
+        let turns = (1..).map(|turn| self.every * f64::from(turn));
+        let later = turns.flat_map(|turn| self.starts.iter().map(move |&start| start + turn));
+        self.starts.iter().copied().chain(later.take_while(move |&start| start < end * (1.0 - 1e-9)))
+    }
+}
+
+/// A quota of vCPUs is a region's.
+fn check_regions(scenarios: &[(String, Scenario)]) -> Result<(), Error> {
+    let Some(((first, own), others)) = scenarios.split_first() else { return Ok(()) };
+    let Some((file, other)) = others.iter().find(|(_, other)| other.region() != own.region()) else { return Ok(()) };
+    let why = format!(
+        "{file} runs in {} and {first} in {}, and each region has a quota of its own",
+        other.region(),
+        own.region()
+    );
+    Err(other
+        .error_at("region", why)
+        .with_help("run a fleet for each region, or give all the jobs one with `--set region=NAME`"))
 }
 
 /// A service of one name has one set of limits. Its latency and its callers' backoff are each job's own.
 fn check_services(scenarios: &[(String, Scenario)]) -> Result<(), Error> {
     let limits =
         |it: &Service| (it.elements_per_s, it.bytes_per_s, it.calls_per_s, it.max_connections, it.quota_window);
-    let mut first = std::collections::HashMap::new();
+    let mut first = HashMap::new();
     for (file, scenario) in scenarios {
         for service in scenario.job()?.services {
-            let (other, known) = *first.entry(service.name.clone()).or_insert((file, limits(&service)));
-            if known != limits(&service) {
-                let path = crate::changes::service_path(&service, "rate_limit");
+            let (other, known) = first.entry(service.name.to_lowercase()).or_insert((file, service.clone()));
+            let path = crate::changes::service_path(&service, "rate_limit");
+            if known.name != service.name {
+                let error =
+                    scenario.error_at(&path, format!("the service `{}` is `{}` in {other}", service.name, known.name));
+                return Err(
+                    error.with_help("spell it the same in both, or give it another name if it is another service")
+                );
+            }
+            if limits(known) != limits(&service) {
                 let error =
                     scenario.error_at(&path, format!("the service `{}` has other limits in {other}", service.name));
                 return Err(
@@ -190,10 +230,9 @@ fn check_services(scenarios: &[(String, Scenario)]) -> Result<(), Error> {
     Ok(())
 }
 
-/// A batch job with no `runs_per_day` runs at its start times every day.
 fn monthly(entry: &Entry, runs: &[Run]) -> f64 {
-    let month = |run: &Run| run.cost_usd.total * runs.len() as f64 * (Seconds::MONTH / Seconds::DAY);
-    runs.iter().map(|run| run.cost_per_month_usd.unwrap_or(month(run))).sum::<f64>() / entry.starts.len() as f64
+    let month = |run: &Run| run.cost_usd.total * entry.starts.len() as f64 * (Seconds::MONTH / entry.every);
+    runs.iter().map(|run| run.cost_per_month_usd.unwrap_or(month(run))).sum::<f64>() / runs.len() as f64
 }
 
 /// By experiment: the job alone, among the others with no quota, and under the quota.

@@ -17,6 +17,8 @@ use crate::target::gpu_fill;
 const MOST: usize = 4;
 /// A stage may be short of pieces if it has fewer than this many for each thread.
 const PIECES_A_THREAD: f64 = 4.0;
+/// GPUs that are busy for less of their paid time are idle.
+const IDLE_GPU: f64 = 0.3;
 
 type Suspect = (Symptom, Set);
 
@@ -58,7 +60,7 @@ impl Case {
         let floor = self.job.options.autoscaling.map(|limits| limits.min_workers);
         let is_held = floor.is_none_or(|floor| floor > 1 && run.workers_final == floor);
         let kinds = [
-            (GpuIdle, run.gpu.is_some_and(|gpu| gpu.utilization < 0.3)),
+            (GpuIdle, run.gpu.is_some_and(|gpu| gpu.utilization < IDLE_GPU)),
             (Overprovisioned, is_held && run.workers_peak > 1 && self.busiest_share() < 0.55 && !self.is_late()),
             (SpareMemory, run.memory.fill() < 0.45),
             (ShuffleFees, run.cost_usd.shuffle > 0.2 * run.cost_usd.total),

@@ -4,6 +4,9 @@ use dfsim_core::{Bytes, PoolRun, Seconds, StageRun, Step, StepRun, ThreadTime, W
 
 use super::{Bottleneck, Case};
 
+/// GPUs that are this busy while all threads work are full, and otherwise starved.
+const FULL_GPU: f64 = 0.85;
+
 impl Case {
     pub(super) fn longest_stages(&self) -> Vec<usize> {
         let length = |&stage: &usize| match self.job.is_streaming() {
@@ -119,7 +122,7 @@ impl Case {
         let is_locked = share(|time| time.lock_queue) > 0.15;
         let on_gpu = self.most(stage, |step, measured| step.gpu.map_or(0.0, |_| measured.wall_time.0));
         match () {
-            _ if on_gpu.is_some() && self.gpu_when_full(stage) >= 0.85 => (Bottleneck::GpuBound, on_gpu),
+            _ if on_gpu.is_some() && self.gpu_when_full(stage) >= FULL_GPU => (Bottleneck::GpuBound, on_gpu),
             _ if on_gpu.is_some() => (Bottleneck::GpuStarved, on_gpu),
             _ if self.cpu_when_full(stage) >= 0.7 => (Bottleneck::CpuBound, computing),
             _ if is_locked && served.is_some() => (Bottleneck::ModelBound, served),

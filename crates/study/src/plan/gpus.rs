@@ -1,9 +1,9 @@
 //! Whether a model should run on GPUs: both plans where its steps have times for both, and otherwise the speed-up at
 //! which they would cost the same.
 
-use dfsim_core::{Bytes, Job, Run, Seconds, Step};
-use dfsim_scenario::PipelineOption::{DiskSizeGb, WorkerAccelerator};
-use dfsim_scenario::{MachineType, Scenario, Set, Unit, machines};
+use dfsim_core::{Bytes, Job, Run, Sdk, Seconds, Step};
+use dfsim_scenario::PipelineOption::{DiskSizeGb, FlexrsGoal, WorkerAccelerator};
+use dfsim_scenario::{GPU_DISK_GB, MachineType, Scenario, Set, Unit, gpu_host, machines};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -27,6 +27,7 @@ pub struct BreakEven {
     pub gpu: String,
     /// The machine that the plan was set against.
     pub machine_type: String,
+    pub holds_model: bool,
     /// The steps' time on one vCPU over their time on the GPU, above which the GPU costs less. None if it never does.
     pub speed_up: Option<f64>,
 }
@@ -47,11 +48,11 @@ pub(super) fn other_kind(offer: &Offer, scenario: &Scenario, run: &Run) -> Optio
 /// What gives each worker one GPU of this type, or none, and a small machine for that.
 fn switch(scenario: &Scenario, job: &Job, kind: Option<&str>) -> Option<(Set, &'static MachineType)> {
     let named = |name| machines().iter().find(|it| it.machine.name == name);
-    let Some(kind) = kind else { return Some((changes::without_gpus(scenario, job), named("n2-standard-4")?)) };
+    let Some(kind) = kind else { return Some((changes::without_gpus(scenario, job), named(changes::PLAIN_MACHINE)?)) };
     let mut changes = set(WorkerAccelerator, changes::accelerator(kind, false));
-    changes.extend(set(DiskSizeGb, (job.options.disk.size / Bytes::GIB).max(50.0) as i64));
-    let built_in = machines().iter().find(|it| it.built_in_gpus == Some((kind, 1)));
-    Some((changes, built_in.or_else(|| named("n1-standard-4"))?))
+    changes.extend(set(DiskSizeGb, ((job.options.disk.size / Bytes::GIB) as u32).max(GPU_DISK_GB)));
+    changes.extend(job.options.flexrs.then(|| without(FlexrsGoal)).unwrap_or_default());
+    Some((changes, gpu_host(kind, 1)?))
 }
 
 pub(super) fn beside(search: &Search, best: &Trial, has_both: bool) -> Option<OnGpus> {
@@ -88,18 +89,27 @@ fn model<'a>(steps: &'a [Step], run: &Run) -> Option<&'a Step> {
 fn break_even(search: &Search, best: &Trial, steps: Vec<&Step>, kind: &str) -> Option<BreakEven> {
     let (scenario, job, on_gpus) = (search.lab.scenario, &search.offer.job, best.run.gpu.is_some());
     let (accelerator, host) = switch(scenario, job, (!on_gpus).then_some(kind))?;
-    // Whether a pool of the other kind beats the plan.
-    let is_beaten = |speed_up: f64| {
+    let other = |speed_up: f64| {
         let rest =
             [accelerator.clone(), changes::machine(scenario, host), set("job.measured_on_gpu", kind), without("plan")];
-        let changes = steps.iter().map(|step| at_speed_up(step, speed_up)).chain(rest).flatten().collect();
-        let other = scenario.with(&changes).ok()?;
+        scenario.with(&steps.iter().map(|step| at_speed_up(job, step, speed_up)).chain(rest).flatten().collect()).ok()
+    };
+    // The plan's own pool is the best of a search, so the CPUs that are set against it are too.
+    let middle = other(MOST_SPEED_UP.sqrt())?;
+    let (lab, offer) = (search.lab.on(&middle), Offer::new(&middle).ok()?);
+    let start = Pool { single_process: false, ..offer.as_given(&best.run) };
+    let usual = job.options.default_threads(job.sdk, job.is_streaming(), host.machine.vcpus);
+    let unit = if job.threads_are_per_process(job.sdk) { host.machine.vcpus } else { 1 };
+    let searched =
+        on_gpus.then(|| Search::new(&lab, &offer, search.confidence.clone()).cheapest(vec![start.clone()])).flatten();
+    let plain = [None, Some(usual / unit * 4)].map(|threads| Pool { threads, ..start.clone() });
+    let pools = searched.map_or(plain.into(), |found| vec![found.pool]);
+    let holds_model = lab.run(&Set::new()).ok()?.gpu.is_none_or(|gpu| gpu.fill() <= 1.0 - lab.target.memory_headroom);
+    // Whether a pool of the other kind beats the plan.
+    let is_beaten = |speed_up: f64| {
+        let other = other(speed_up)?;
         let (lab, offer) = (search.lab.on(&other), Offer::new(&other).ok()?);
-        let start = Pool { single_process: false, ..offer.as_given(&best.run) };
-        let usual = job.options.default_threads(job.sdk, job.is_streaming(), host.machine.vcpus);
-        let unit = if job.threads_are_per_process(job.sdk) { host.machine.vcpus } else { 1 };
-        let pools = [None, Some(usual / unit * 4)].map(|threads| Pool { threads, ..start.clone() });
-        let found = Search::new(&lab, &offer, search.confidence.clone()).size_all(pools.into(), best.cost());
+        let found = Search::new(&lab, &offer, search.confidence.clone()).size_all(pools.clone(), best.cost());
         Some(found.is_some_and(|found| found.passes() && found.cost() < best.cost()))
     };
     let pays = |speed_up| Some(is_beaten(speed_up)? != on_gpus);
@@ -112,21 +122,24 @@ fn break_even(search: &Search, best: &Trial, steps: Vec<&Step>, kind: &str) -> O
     Some(BreakEven {
         steps: steps.iter().map(|step| step.name.clone()).collect(),
         gpu: kind.into(),
-        machine_type: host.machine.name.clone(),
+        machine_type: pools[0].machine.as_ref().unwrap_or(host).machine.name.clone(),
+        holds_model,
         speed_up: range.map(|(_, high)| high.ceil()),
     })
 }
 
-/// Gives a step the time that it lacks. On a GPU, all its CPU time and its model move there.
-fn at_speed_up(step: &Step, speed_up: f64) -> Set {
+/// Gives a step the time that it lacks. On a GPU, all its CPU time and one copy of its model move there.
+fn at_speed_up(job: &Job, step: &Step, speed_up: f64) -> Set {
     let (size, batch_cpu) = step.batch.map_or((1.0, Seconds::ZERO), |batch| (batch.size, batch.cpu));
     let time = |key, time: Seconds| set(step_path(step, key), Unit::Time.write(time.0));
     match step.gpu {
         Some(gpu) => time("cpu_without_gpu", (gpu.per_element.mean + gpu.per_batch / size) * speed_up),
         None => {
-            let moved =
-                ["cpu", "batch_cpu", "model_copies", "memory.per_process"].map(|key| without(step_path(step, key)));
-            moved.into_iter().chain([time("gpu", (step.cpu.mean + batch_cpu / size) / speed_up)]).flatten().collect()
+            let moved = ["cpu", "batch_cpu", "memory.per_process"].map(|key| without(step_path(step, key)));
+            let model = set(step_path(step, "memory.gpu_per_process"), Unit::Size.write(step.memory.per_process.0));
+            let shared = (job.sdk_of(step) == Sdk::Python).then(|| set(step_path(step, "model_copies"), 1));
+            let gpu = time("gpu", (step.cpu.mean + batch_cpu / size) / speed_up);
+            moved.into_iter().chain([model, gpu]).chain(shared).flatten().collect()
         }
     }
 }

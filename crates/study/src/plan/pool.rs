@@ -284,6 +284,8 @@ impl Offer {
         let own = own.into_iter().map(|threads| Some(threads.min(most / unit))).chain([None]);
         let counts = self.threads.clone().unwrap_or_else(|| own.collect());
         let mut pools: Vec<_> = counts.into_iter().map(|threads| Pool { threads, ..from.pool.clone() }).collect();
+        let mps = changes::mps(&self.job).filter(|_| from.run.gpu.is_some());
+        pools.extend(mps.map(|accelerator| Pool { accelerator, ..from.pool.clone() }));
         if from.run.worker.processes > 1 || from.pool.single_process {
             pools.push(Pool { single_process: !from.pool.single_process, ..from.pool.clone() });
         }

@@ -24,6 +24,39 @@ fn the_quota_to_ask_for_follows_what_overlaps() {
 }
 
 #[test]
+fn a_run_that_crosses_midnight_meets_the_next_days() {
+    let peaks = ["23:50", "23:00"].map(|start| together([nightly("00:00"), nightly(start)], None).quota_to_ask);
+    assert_eq!(peaks, [40, 20]);
+}
+
+#[test]
+fn a_daily_job_starves_a_stream_on_every_day_of_its_week() {
+    let table = ["service.db.latency=1 ms", "service.db.rate_limit=20000/s", "step.Work.service=db", IDEAL];
+    let p99 = |length: &str| {
+        let stream =
+            streaming("'3000/s'", &[WORK], &[&table[..], &[length, "number_of_worker_harness_threads=8"]].concat());
+        let nightly = batch(&[READ, WORK], &[&table[..], &["job.starts_at=02:00", "num_workers=50"]].concat());
+        together([stream, nightly], None).jobs.remove(0).result.streaming.unwrap().latency.p99.0
+    };
+    assert!(p99("job.duration=1 day") > 60.0);
+    assert_near(p99("job.duration=7 days"), p99("job.duration=1 day"), 0.2);
+}
+
+#[test]
+fn what_cannot_be_one_fleet_is_refused() {
+    let refusal = |sets: &[&str], quota| {
+        let jobs =
+            [batch(&[READ, WORK], &["service.db.latency=1 ms", "step.Work.service=db"]), batch(&[READ, WORK], sets)];
+        fleet(&named(jobs), quota, &()).unwrap_err().to_string()
+    };
+    assert!(refusal(&["job.runs_per_day=1", "job.starts_at=['1 h', '7 h']"], None).contains("number of start times"));
+    assert!(refusal(&["job.starts_at=300 days"], None).contains("first day"));
+    assert!(refusal(&["job.starts_at=soon"], None).contains("no time of day"));
+    assert!(refusal(&["service.DB.latency=1 ms", "step.Work.service=DB"], None).contains("is `db` in"));
+    assert!(refusal(&["region=europe-west3"], Some(100)).contains("a quota of its own"));
+}
+
+#[test]
 fn the_bill_counts_every_run_of_the_day() {
     // A run takes 11.11 vCPU-hours, at $0.0697 with memory and disk.
     let hourly = batch(&[READ, WORK], &[IDEAL, "job.runs_per_day=24"]);

@@ -59,3 +59,51 @@ fn a_gpu_breaks_even_at_the_ratio_of_the_prices() {
     let t4 = points.iter().find(|point| point.gpu == "nvidia-tesla-t4").unwrap();
     assert_near(t4.speed_up.unwrap(), 10.06, 0.15);
 }
+
+#[test]
+fn a_model_that_no_gpu_holds_has_no_break_even() {
+    let sets =
+        [PYTHON, IDEAL, "step.Work.memory.per_process=40 GiB", "step.Work.model_copies=1", "machine_type=n1-highmem-8"];
+    let Some(OnGpus::BreakEven(points)) = plan(&batch(&[READ, WORK], &sets), &()).unwrap().gpus else { panic!() };
+    assert!(!points.is_empty() && points.iter().all(|point| !point.holds_model && point.speed_up.is_none()));
+}
+
+#[test]
+fn the_break_even_is_where_the_full_comparison_turns() {
+    let Some(OnGpus::BreakEven(points)) = plan(&inference(&["target.deadline=4 h"]), &()).unwrap().gpus else {
+        panic!()
+    };
+    let on_gpus = |factor: f64| {
+        let time = format!("step.Infer.cpu_without_gpu={} ms", 20.0 * points[0].speed_up.unwrap() * factor);
+        plan(&inference(&["target.deadline=4 h", &time]), &()).unwrap().best.unwrap().result.gpu.is_some()
+    };
+    assert_eq!([0.75, 1.15].map(on_gpus), [false, true]);
+}
+
+#[test]
+fn plan_turns_mps_on_where_calls_leave_room() {
+    let best = plan(&inference(&["step.Infer.gpu_share=0.25"]), &()).unwrap().best.unwrap();
+    assert!(best.result.gpu.unwrap().calls_at_once > 1);
+}
+
+#[test]
+fn a_stream_is_offered_the_gpus_that_its_peak_needs() {
+    // 400 a second at 20 ms keep 8 GPUs busy.
+    let stream = [
+        "step.Read.rate={ mean = '250/s', peak = '400/s', period = '1 h' }",
+        "job.mode=streaming",
+        "step.Read.files=",
+        "num_workers=3",
+    ];
+    let workers = first(&inference(&stream), GpuBound).fixes[0].result.workers_peak;
+    assert!((8..=13).contains(&workers), "{workers}");
+}
+
+#[test]
+fn hints_that_take_every_stage_name_the_workers() {
+    let hint = "step.Infer.resource_hints.accelerator=type:nvidia-l4;count:1;install-nvidia-driver";
+    let worker =
+        crate::run(&inference(&["worker_accelerator=", "job.measured_on_gpu=nvidia-l4", hint]), &Default::default())
+            .worker;
+    assert_eq!((worker.machine_type.as_str(), worker.gpus), ("g2-standard-4", 1));
+}
