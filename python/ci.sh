@@ -21,3 +21,7 @@ pip install --quiet --disable-pip-version-check "$(echo "$work"/wheels/*.whl)[de
 cp -r "$source"/{tests,proof,pyproject.toml} "$source/../docs/python.md" "$work"
 cd "$work"
 python -m pytest -q -p no:cacheprovider
+
+# The profiler reaches into the SDK's harness, so it is also tried on the oldest release that it accepts.
+pip install --quiet --disable-pip-version-check 'apache-beam==2.73.*'
+python -m pytest -q -p no:cacheprovider tests/test_measuring.py tests/test_safety.py

@@ -28,7 +28,7 @@ struct Answer {
 #[derive(clap::Args)]
 pub(crate) struct OneFile {
     /// The scenario file
-    scenario: PathBuf,
+    pub(crate) scenario: PathBuf,
     #[command(flatten)]
     answer: Answer,
 }
@@ -44,8 +44,12 @@ pub(crate) struct Files {
 
 impl OneFile {
     pub(crate) fn open(self) -> Result<(Scenario, Reply)> {
-        let scenario = self.answer.common.load_quietly(&self.scenario)?;
-        let reply = self.answer.reply(dfsim_report::warnings(&scenario))?;
+        self.open_with(dfsim_report::warnings)
+    }
+
+    pub(crate) fn open_with(self, warnings: fn(&Scenario) -> Vec<String>) -> Result<(Scenario, Reply)> {
+        let scenario = self.answer.common.load(&self.scenario)?;
+        let reply = self.answer.reply(warnings(&scenario))?;
         Ok((scenario, reply))
     }
 }
@@ -55,7 +59,7 @@ impl Files {
     pub(crate) fn open(self) -> Result<(Vec<(String, Scenario)>, Reply)> {
         let mut warnings = Vec::new();
         let load = |path: &PathBuf| {
-            let (label, scenario) = (path.display().to_string(), self.answer.common.load_quietly(path)?);
+            let (label, scenario) = (path.display().to_string(), self.answer.common.load(path)?);
             let place = if self.scenarios.len() > 1 { format!("{label}: ") } else { String::new() };
             warnings.extend(dfsim_report::warnings(&scenario).iter().map(|warning| format!("{place}{warning}")));
             Ok((label, scenario))
@@ -75,7 +79,7 @@ impl Answer {
 
 /// Where the answer goes.
 pub(crate) struct Reply {
-    json: bool,
+    pub(crate) json: bool,
     markdown: bool,
     pub(crate) folder: Option<Folder>,
     warnings: Vec<String>,

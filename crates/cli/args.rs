@@ -1,13 +1,11 @@
 //! The arguments that every simulating command takes.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::builder::RangedU64ValueParser;
 use dfsim_scenario::{Scenario, Set, parse_set};
 use miette::{IntoDiagnostic, Result};
-
-use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Common {
@@ -23,26 +21,25 @@ pub(crate) struct Common {
     /// Print the answer as JSON
     #[arg(long)]
     pub(crate) json: bool,
-    /// Dataflow's own flags, as pasted from a launch command
+    /// Take Dataflow's options from a launcher: a script, Terraform, Airflow, a REST body or Beam YAML
+    #[arg(long, value_name = "FILE")]
+    options_from: Vec<PathBuf>,
+    /// Dataflow's own flags, as pasted from a launch command, or another launcher's text in quotes
     #[arg(last = true, value_name = "DATAFLOW_FLAGS")]
     flags: Vec<String>,
 }
 
 impl Common {
-    /// The scenario under the pasted flags and then the sets. Prints its warnings.
+    /// The scenario under the launchers, the pasted flags and then the sets.
     pub(crate) fn load(&self, path: &Path) -> Result<Scenario> {
-        let scenario = self.load_quietly(path)?;
-        scenario.warnings().iter().for_each(|warning| output::warn(warning));
-        Ok(scenario)
-    }
-
-    pub(crate) fn load_quietly(&self, path: &Path) -> Result<Scenario> {
         if let Some(jobs) = self.jobs {
             let threads = jobs.min(std::thread::available_parallelism().into_diagnostic()?);
             // Fails only when an earlier file has already set the pool up.
             let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global();
         }
-        Ok(Scenario::load(path)?.with_flags(&self.flags)?.with(&self.set()?)?)
+        let launched =
+            self.options_from.iter().try_fold(Scenario::load(path)?, |so_far, file| so_far.with_options_from(file))?;
+        Ok(launched.with_flags(&self.flags)?.with(&self.set()?)?)
     }
 
     /// What `--set` and `--seed` give.

@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
 
     // A traffic file could be any path on this computer.
-    let sets = words.iter().filter(|word| !word.starts_with('-') && !word.contains("csv"));
+    let sets = words.iter().filter(|word| !word.starts_with('-') && !["csv", "file", "catalog"].iter().any(|key| word.contains(key)));
     let set: Set = sets.filter_map(|word| accepted(parse_set(word))).collect();
     scenario.flags(&set);
     if let Some(changed) = accepted(scenario.with(&set)) {

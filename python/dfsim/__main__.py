@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dfsim import DfsimError, DfsimWarning, profile
-from dfsim._commands import BAD_INPUT, binary
+from dfsim._binary import BAD_INPUT, binary
 from dfsim._profile import check_environment
 
 # Left alone, these libraries spread one element over every core, and their idle threads spin.

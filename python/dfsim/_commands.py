@@ -2,134 +2,121 @@
 
 import json
 import os
-import subprocess
-import warnings
+import tempfile
+import tomllib
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack, cast
 
-StrPath = str | os.PathLike[str]
-Json = dict[str, Any]
-
-BAD_INPUT = 2
-
-
-class DfsimError(Exception):
-    """dfsim refused its input. The message says why."""
+from dfsim import results
+from dfsim._binary import Json, StrPath, call
+from dfsim._scenario import Scenario, file_of, toml
 
 
-class DfsimWarning(UserWarning):
-    """dfsim gave an answer, but something about it should be known."""
+class Shared(TypedDict, total=False):
+    """The keywords of every command that simulates."""
+
+    #: Paths and their values, as `--set` takes them.
+    set: Mapping[str, object] | None
+    #: Real Dataflow flags.
+    flags: Sequence[str]
+    #: A launcher's file to take the options from.
+    options_from: StrPath | None
+    seed: int | None
+    #: A folder for the report.
+    out: StrPath | None
 
 
-def binary() -> Path:
-    """The program that `DFSIM` names, or else the one installed with this package, whatever `PATH` holds."""
-    if path := os.environ.get("DFSIM"):
-        return Path(path)
-    installed = (file for file in metadata.files("dfsim") or () if file.name in ("dfsim", "dfsim.exe"))
-    return Path(next(installed).locate())
+def run(scenario: Scenario, *, replicas: int | None = None, **shared: Unpack[Shared]) -> results.Run:
+    """Does the job finish, when, and at what cost and memory?"""
+    return cast("results.Run", ask("run", [scenario], replicas=replicas, **shared))
 
 
-def call(*arguments: StrPath, warn: bool = True) -> str:
-    """Runs the binary and returns its output. Its warnings become Python's, and its errors exceptions."""
-    done = subprocess.run([binary(), *arguments], capture_output=True, encoding="utf-8", check=False)
-    message = done.stderr.strip()
-    # A plan that nothing meets exits with 1, and is still an answer.
-    if done.returncode not in (0, 1) or not done.stdout:
-        raise DfsimError(message.partition("error: ")[2] or message or f"dfsim ended with status {done.returncode}")
-    for line in message.splitlines():
-        if warn and line.startswith("warning: "):
-            warnings.warn(line.removeprefix("warning: "), DfsimWarning, stacklevel=4)
-    return done.stdout
-
-
-def run(
-    scenario: StrPath,
-    *,
-    set: Mapping[str, object] | None = None,
-    flags: Sequence[str] = (),
-    seed: int | None = None,
-    replicas: int | None = None,
-    out: StrPath | None = None,
-) -> Json:
-    """Does the job finish, when, and at what cost and memory?
-
-    `set` maps paths to values, as `--set` does. `flags` are real Dataflow flags. `out` is a folder for the report.
-    """
-    return _ask("run", scenario, set, flags, seed=seed, replicas=replicas, out=out)
-
-
-def sweep(
-    scenario: StrPath,
-    *,
-    set: Mapping[str, object] | None = None,
-    flags: Sequence[str] = (),
-    seed: int | None = None,
-    out: StrPath | None = None,
-) -> Json:
+def sweep(scenario: Scenario, *, replicas: int | None = None, **shared: Unpack[Shared]) -> results.Sweep:
     """A result for each machine type and thread count, or for each combination in the scenario's `[sweep]`."""
-    return _ask("sweep", scenario, set, flags, seed=seed, out=out)
+    return cast("results.Sweep", ask("sweep", [scenario], replicas=replicas, **shared))
 
 
-def explain(
-    scenario: StrPath, *, set: Mapping[str, object] | None = None, flags: Sequence[str] = (), seed: int | None = None
-) -> Json:
+def explain(scenario: Scenario, **shared: Unpack[Shared]) -> results.Explanation:
     """What limits the job, and what would each fix gain?"""
-    return _ask("explain", scenario, set, flags, seed=seed)
+    return cast("results.Explanation", ask("explain", [scenario], **shared))
 
 
-def plan(
-    scenario: StrPath, *, set: Mapping[str, object] | None = None, flags: Sequence[str] = (), seed: int | None = None
-) -> Json:
+def plan(scenario: Scenario, **shared: Unpack[Shared]) -> results.Plan:
     """The cheapest options that meet the scenario's `[target]`. `best` is `None` when nothing does."""
-    return _ask("plan", scenario, set, flags, seed=seed)
+    return cast("results.Plan", ask("plan", [scenario], **shared))
 
 
-def fleet(
-    scenarios: Sequence[StrPath],
-    *,
-    max_vcpus: int | None = None,
-    set: Mapping[str, object] | None = None,
-    flags: Sequence[str] = (),
-    seed: int | None = None,
-    out: StrPath | None = None,
-) -> Json:
+def limit(
+    scenario: Scenario, path: str = "job.scale", *, until: str | None = None, **shared: Unpack[Shared]
+) -> results.Limit:
+    """How far a value can grow before the job misses its target, and what breaks then."""
+    return cast("results.Limit", ask("limit", [scenario], path, until=until, **shared))
+
+
+def compare(*scenarios: Scenario, **shared: Unpack[Shared]) -> results.Comparison:
+    """Scenarios side by side, or one beside its variants."""
+    return cast("results.Comparison", ask("compare", scenarios, **shared))
+
+
+def check(*scenarios: Scenario, **shared: Unpack[Shared]) -> results.Checks:
+    """Whether each job meets its `[target]`. A miss is an answer, and raises nothing."""
+    return cast("results.Checks", ask("check", scenarios, **shared))
+
+
+def sensitivity(scenario: Scenario, **shared: Unpack[Shared]) -> results.Sensitivity:
+    """Which value moves the answer most."""
+    return cast("results.Sensitivity", ask("sensitivity", [scenario], **shared))
+
+
+def calibrate(scenario: Scenario, *, write: bool = False, **shared: Unpack[Shared]) -> results.Calibration:
+    """Fits values to the `[[observed]]` runs. `write` puts them into the scenario's file."""
+    if write and isinstance(scenario, Mapping):
+        raise TypeError("a dictionary has no file to write to; pass the answer's `set` to the next command")
+    return cast("results.Calibration", ask("calibrate", [scenario], *["--write"] * write, **shared))
+
+
+def fleet(*scenarios: Scenario, max_vcpus: int | None = None, **shared: Unpack[Shared]) -> results.Fleet:
     """Several jobs together, sharing the services of one name and a quota of `max_vcpus`."""
-    return _ask("fleet", scenarios, set, flags, max_vcpus=max_vcpus, seed=seed, out=out)
+    return cast("results.Fleet", ask("fleet", scenarios, max_vcpus=max_vcpus, **shared))
 
 
 def forecast(
-    scenario: StrPath,
-    growth: str,
-    *,
-    months: int | None = None,
-    set: Mapping[str, object] | None = None,
-    flags: Sequence[str] = (),
-    seed: int | None = None,
-    out: StrPath | None = None,
-) -> Json:
+    scenario: Scenario, growth: str, *, months: int | None = None, **shared: Unpack[Shared]
+) -> results.Forecast:
     """The job month by month, as its input grows by `growth`, such as "8%/month"."""
-    return _ask("forecast", scenario, set, flags, growth=growth, months=months, seed=seed, out=out)
+    return cast("results.Forecast", ask("forecast", [scenario], growth=growth, months=months, **shared))
 
 
-def _ask(
-    command: str, scenarios: StrPath | Sequence[StrPath], values: Mapping[str, object] | None, flags: Sequence[str], **options: object
-) -> Json:
+def import_job(*files: StrPath, launch: str = "") -> Json:
+    """A scenario, as a dictionary, from a pipeline's proto or a real job's exports or errors, and its launch command."""
+    return tomllib.loads(call("import", *(Path(file).absolute() for file in files), "--", launch))
+
+
+def init(example: str = "starter") -> Json:
+    """A built-in scenario, as a dictionary."""
+    return tomllib.loads(call("init", "--", example))
+
+
+def machines(*names: str, streaming: bool = False) -> list[Json]:
+    """The machine types of these families or series, or else all."""
+    return cast("list[Json]", json.loads(call("machines", "--json", *["--streaming"] * streaming, "--", *names)))
+
+
+def schema() -> Json:
+    """The JSON Schema of a scenario."""
+    return cast("Json", json.loads(call("schema")))
+
+
+def ask(command: str, scenarios: Sequence[Scenario], *words: str, **options: Any) -> object:
+    values, flags = options.pop("set", None) or {}, options.pop("flags", ())
     if isinstance(flags, str):
         raise TypeError("flags is a list, as in ['--num_workers=4']")
-    arguments = [f"--{name.replace("_", "-")}={value}" for name, value in options.items() if value is not None]
-    arguments += [f"--set={path}={_toml(value)}" for path, value in (values or {}).items()]
-    files = [Path(file).absolute() for file in ([scenarios] if isinstance(scenarios, str | os.PathLike) else scenarios)]
-    answer: Json = json.loads(call(command, *files, "--json", *arguments, "--", *flags))
-    return answer
-
-
-def _toml(value: Any) -> str:
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays, which notebooks are full of
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple | range):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    given = {
+        name: os.fspath(it) if isinstance(it, os.PathLike) else it for name, it in options.items() if it is not None
+    }
+    arguments = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+    arguments += [f"--set={path}={toml(value)}" for path, value in values.items()]
+    with tempfile.TemporaryDirectory(prefix="dfsim-") as folder:
+        files = [file_of(scenario, Path(folder), place) for place, scenario in enumerate(scenarios)]
+        return json.loads(call(command, *files, *words, "--json", *arguments, "--", *flags))

@@ -8,15 +8,19 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dfsim._commands import DfsimError, Json, StrPath, call
+from dfsim._binary import DfsimError, Json, StrPath, call
 
 if TYPE_CHECKING:
     from apache_beam import Pipeline
 
 Size = str | int | float
+
+#: The first release with a build for Python 3.14. The `beam` extra states it too.
+OLDEST_BEAM = (2, 73)
 
 
 def profile(
@@ -82,6 +86,11 @@ def check_environment() -> None:
         raise DfsimError("profiling needs Linux or macOS, for their CPU clocks; on Windows, use WSL")
     if importlib.util.find_spec("apache_beam") is None:
         raise DfsimError("profiling needs Apache Beam in this environment: pip install apache-beam")
+    version = metadata.version("apache-beam")
+    if tuple(map(int, version.split(".")[:2])) < OLDEST_BEAM:
+        raise DfsimError(
+            f"profiling needs Apache Beam {'.'.join(map(str, OLDEST_BEAM))} or later, and this is {version}"
+        )
 
 
 def _by_read(value: Size | Mapping[str, Size] | None) -> list[Json]:

@@ -8,7 +8,7 @@ import apache_beam as beam
 import pytest
 
 import dfsim
-from dfsim._commands import binary
+from dfsim._binary import binary
 
 tomllib = pytest.importorskip("tomllib")
 

@@ -4,6 +4,9 @@ import json
 import random
 import re
 import shlex
+import tomllib
+import typing
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +167,66 @@ def test_refusals_raise_and_warnings_warn(job):
 
 def test_fleet_and_forecast(job):
     # 400 s of CPU on 4 vCPUs.
-    assert dfsim.fleet([job, job])["quota_to_ask"] == 8
-    assert dfsim.fleet([job, job], max_vcpus=4)["jobs"][1]["result"]["failure"]["cause"] == "quota_exceeded"
+    assert dfsim.fleet(job, job)["quota_to_ask"] == 8
+    assert dfsim.fleet(job, job, max_vcpus=4)["jobs"][1]["result"]["failure"]["cause"] == "quota_exceeded"
     assert dfsim.forecast(job, "50%/month", months=4, set={"target.deadline": "5 min"})["first_miss"] == 3
+
+
+def test_a_dictionary_with_a_timedelta_is_a_scenario():
+    scenario = tomllib.loads(JOB) | {"target": {"deadline": timedelta(seconds=200)}}
+    assert dfsim.check(scenario)["passed"]
+    assert not dfsim.check(scenario, set={"target.deadline": timedelta(minutes=1)})["passed"]
+    assert dfsim.limit(scenario)["factor"] == approx(2, rel=0.03)
+    assert dfsim.compare(scenario, scenario | {"job": scenario["job"] | {"scale": 2}})["cheapest"]["case"] == 0
+    fit = dfsim.calibrate(scenario | {"observed": [{"duration": timedelta(seconds=300), "cpu_utilization": 1}]})
+    assert dfsim.run(scenario, set=fit["set"])["duration_s"] == approx(300, rel=0.03)
+
+
+def test_a_dictionarys_files_are_in_the_working_directory():
+    Path("traffic.csv").write_text("time,per minute\n09:00,600\n10:00,600\n")
+    scenario = {
+        "job": {"sdk": "go"},
+        "step": [{"name": "In", "kind": "read", "element_size": "1 KB", "rate": {"file": "traffic.csv"}}],
+    }
+    assert dfsim.run(scenario, replicas=0)["input_per_s"] == approx(10)
+
+
+def test_warnings_reach_a_notebook_that_forces_colour(job, monkeypatch):
+    monkeypatch.setenv("CLICOLOR_FORCE", "1")
+    with pytest.warns(dfsim.DfsimWarning, match="own flags: --mine") as caught:
+        dfsim.run(job, flags=["--mine=1"])
+    assert caught[0].filename == __file__
+
+
+def test_a_sweep_as_a_data_frame_and_a_page(job):
+    shown = dfsim.report(dfsim.sweep, job, set={"sweep.num_workers": [1, 2]})
+    frame = dfsim.data_frame(shown.answer)
+    assert list(frame["num_workers"]) == [1, 2]
+    assert list(frame["duration_s"]) == approx([100, 50], rel=0.02)
+    assert "&lt;svg" in shown._repr_html_()
+
+
+def test_each_answer_has_the_keys_of_its_type(job):
+    Path("error.txt").write_text("Out of memory: Killed process 1 (python) total-vm:1kB, anon-rss:9000000kB")
+    with pytest.warns(dfsim.DfsimWarning):
+        assert dfsim.import_job("error.txt", launch="--machine_type=n2-standard-4")["job"]["sdk"] == "python"
+    assert "step" in dfsim.init()
+    assert dfsim.machines("n2-standard-4")[0]["vcpus"] == 4
+    assert "step" in dfsim.schema()["properties"]
+    observed = {"observed": [{"duration": "200 s"}]}
+    commands = [
+        dfsim.run,
+        dfsim.sweep,
+        dfsim.explain,
+        dfsim.plan,
+        dfsim.limit,
+        dfsim.check,
+        dfsim.sensitivity,
+        dfsim.fleet,
+    ]
+    answers = {command: command(job) for command in commands}
+    answers[dfsim.compare] = dfsim.compare(job, job)
+    answers[dfsim.forecast] = dfsim.forecast(job, "5%/month")
+    answers[dfsim.calibrate] = dfsim.calibrate(job, set=observed)
+    for command, answer in answers.items():
+        assert typing.get_type_hints(command)["return"].__required_keys__ <= answer.keys(), command

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
@@ -303,3 +304,48 @@ def test_the_computers_speed_is_in_doubt(profiled):
     low, high = scenario["uncertain"]["job.measured_speed"]
     assert low < scenario["job.measured_speed"] < high
     assert "job.measured_speed" in scenario["guessed"]
+
+
+def test_a_join_follows_its_large_side_when_reads_are_sized_apart(profiled, capsys):
+    def build(pipeline):
+        orders = pipeline | "Orders" >> beam.Create([(order % 200 + order % 7, order) for order in range(1000)])
+        users = pipeline | "Users" >> beam.Create([(user, user) for user in range(210)])
+        joined = {"orders": orders, "users": users} | "Join" >> beam.CoGroupByKey()
+        joined | "Pair" >> beam.FlatMap(lambda group: [(order, group[1]["users"][0]) for order in group[1]["orders"]])
+
+    profiled(build, size={"Orders": 1e8, "Users": 1e5})
+    steps = {step["name"]: step for step in dfsim.run("job.toml", replicas=0)["steps"]}
+    assert steps["Pair"]["elements_out"] == approx(1e8, rel=0.01)
+    assert "found: time: " in capsys.readouterr().err
+
+
+def test_one_pause_is_no_wait(profiled):
+    def work(element):
+        if element == 500:
+            time.sleep(0.05)
+        return sum(range(3000))
+
+    assert profiled(lambda pipeline: pipeline | beam.Create(range(1000)) | "Work" >> beam.Map(work))["Work:wait"] == 0
+
+
+def test_a_parquet_writer_gets_its_format(profiled):
+    schema = pytest.importorskip("pyarrow").schema([("number", "int64")])
+    rows = beam.Create([{"number": number} for number in range(100)])
+    assert (
+        profiled(lambda pipeline: pipeline | rows | "Out" >> beam.io.WriteToParquet("out", schema))["Out:format"]
+        == "parquet"
+    )
+
+
+def test_data_frames_are_refused(profiled):
+    from apache_beam.dataframe.io import read_csv
+
+    Path("rows.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(dfsim.DfsimError, match="DataFrames"):
+        profiled(lambda pipeline: pipeline | read_csv("rows.csv"))
+
+
+def test_an_old_beam_is_refused(profiled, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "2.60.0")
+    with pytest.raises(dfsim.DfsimError, match=r"2\.73 or later"):
+        profiled(lambda pipeline: pipeline | beam.Create([1]))

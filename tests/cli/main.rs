@@ -7,6 +7,7 @@ mod catalogue;
 #[cfg(unix)]
 mod docs;
 mod files;
+mod monitoring;
 mod random;
 mod real_jobs;
 mod run;

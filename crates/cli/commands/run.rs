@@ -32,7 +32,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
-    let scenario = args.common.load_quietly(&args.scenario)?;
+    let scenario = args.common.load(&args.scenario)?;
     let folder = args.out.as_deref().map(|out| Folder::claim(out, file_names())).transpose()?;
     args.trace.iter().try_for_each(|path| files::claim_file(path, trace::SIGNATURE))?;
 

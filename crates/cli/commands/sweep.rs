@@ -25,7 +25,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
-    let scenario = pinned(&args.common.load_quietly(&args.scenario)?, &args.common.set()?)?;
+    let scenario = pinned(&args.common.load(&args.scenario)?, &args.common.set()?)?;
     let default = Path::new("dfsim-out").join(args.scenario.file_stem().unwrap_or_default());
     let out = args.out.or((!args.common.json).then_some(default));
     let folder = out.map(|out| Folder::claim(&out, report::file_names())).transpose()?;

@@ -53,7 +53,15 @@ fn by_class(transform: &Transform) -> Option<Op> {
         let labelled = ["IO.", "io."].iter().any(|io| label.contains(&format!("{io}{verb}")));
         connector && name.contains(verb) || class.is_empty() && labelled
     };
-    if does("Write") {
+    // These hand on files, or their names, and the step after them reads the records.
+    let is_named = |verbs: &[&str]| {
+        verbs.iter().any(|verb| connector && name.ends_with(verb) || class.is_empty() && label.ends_with(verb))
+    };
+    if is_named(&["ReadMatches", "MatchAll"]) {
+        Some(Op::ParDo)
+    } else if is_named(&["MatchFiles", "FileIO$Match", "FileIO.Match"]) {
+        Some(Op::Create)
+    } else if does("Write") || label == "bigquery.Write" {
         Some(Op::Write)
     } else if does("Read") || does("TypedRead") || class.starts_with("apache_beam.transforms.periodicsequence.") {
         Some(Op::Read)

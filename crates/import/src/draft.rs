@@ -14,6 +14,7 @@ pub(crate) struct Draft {
     pub job: Values,
     pub options: Values,
     pub model: Values,
+    pub target: Values,
     /// Each after the steps that it reads.
     pub steps: Vec<Step>,
     /// `[uncertain]`, by quoted path.
@@ -23,16 +24,22 @@ pub(crate) struct Draft {
     pub warnings: Vec<String>,
     /// Further comments at the top.
     pub notes: Vec<String>,
+    /// What was measured that matters most.
+    pub findings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Step {
     pub name: String,
+    /// Its name in the pipeline, of which `name` may be a short form.
+    pub label: String,
     pub kind: Kind,
     /// Indices of earlier steps.
     pub inputs: Vec<usize>,
     /// The files do not say what it reads, so `inputs` is a guess.
     pub disconnected: bool,
+    /// They show that it branches off, but not where.
+    pub has_guessed_input: bool,
     pub side_inputs: Vec<SideInput>,
     /// The primitive transforms that were folded into it. A [`Kind::Tap`] has none.
     pub leaves: Vec<Leaf>,
@@ -203,7 +210,11 @@ impl StepIndex {
         }
         for (index, step) in steps.iter().enumerate() {
             names.extend(step.leaves.iter().map(|leaf| (leaf.name.clone(), index)));
-            names.insert(step.name.clone(), index);
+            names.extend(
+                [(step.name.clone(), index), (step.label.clone(), index)]
+                    .into_iter()
+                    .filter(|(name, _)| !name.is_empty()),
+            );
         }
         Self(names)
     }

@@ -9,6 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::composite::as_one_step;
 use crate::draft::{Draft, Kind, Leaf, Output, SideInput, Step, Value};
 use crate::graph::{Graph, Op, Transform};
+use crate::names::short;
 
 /// A step that still names collections, not other steps.
 #[derive(Default)]
@@ -86,7 +87,8 @@ fn part<'a>(
 
     let collection = |id: &str| graph.collections.get(id).copied().unwrap_or_default();
     let step = &mut part.step;
-    step.name = transform.name.clone();
+    (step.name, step.label) = (short(&transform.name), transform.name.clone());
+    step.has_guessed_input = transform.leaves().next().is_some_and(|leaf| leaf.has_guessed_input);
     step.kind = match op {
         Op::Read | Op::SplittableParDo if part.outputs.keys().any(|id| collection(id).unbounded) => Kind::Stream,
         Op::Read | Op::SplittableParDo => Kind::Read,
@@ -133,6 +135,9 @@ const WRITERS: &[(&str, &str, &str)] = &[
     ("WriteToParquet", "format", "parquet"),
     ("AvroIO", "format", "avro"),
     ("WriteToAvro", "format", "avro"),
+    ("bigquery.Write", "sink", "bigquery_streaming_inserts"),
+    ("parquetio.Write", "format", "parquet"),
+    ("avroio.Write", "format", "avro"),
 ];
 
 /// Takes over what the transform states about itself.
@@ -155,7 +160,14 @@ fn describe(step: &mut Step, transform: &Transform, op: Op, job_sdk: Option<Sdk>
         }
         _ => {}
     }
-    if let Some(format) = transform.all().find_map(|it| it.format).filter(|_| step.kind == Kind::Read) {
+    let is_named = |format: &&str| {
+        let marks = [format!("{format}io"), format!("readfrom{format}"), format!("readallfrom{format}")];
+        transform.all().any(|it| {
+            marks.iter().any(|mark| it.class.to_lowercase().contains(mark) || it.name.to_lowercase().contains(mark))
+        })
+    };
+    let format = transform.all().find_map(|it| it.format).or_else(|| ["parquet", "avro"].into_iter().find(is_named));
+    if let Some(format) = format.filter(|_| matches!(step.kind, Kind::Read | Kind::Write)) {
         values.state("format", format);
     }
     if let Some(shards) = transform.all().find_map(|it| it.shards).filter(|_| step.kind == Kind::Write) {
@@ -167,6 +179,9 @@ fn describe(step: &mut Step, transform: &Transform, op: Op, job_sdk: Option<Sdk>
         .filter(|_| step.kind == Kind::Write)
     {
         values.state(key, value);
+    }
+    if step.kind == Kind::Write && values.get("sink").is_some() {
+        values.remove("format");
     }
     if let Some(guest) = transform.leaves().filter_map(|leaf| leaf.sdk).find(|sdk| Some(*sdk) != job_sdk) {
         values.state("sdk", guest);
@@ -239,10 +254,12 @@ fn connect(mut parts: Vec<Part>) -> Result<Vec<Step>, String> {
             }
             step.inputs.push(steps.len() - 1);
         }
-        let namesakes = names.entry(step.name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if *namesakes > 1 {
-            step.name = format!("{} ({namesakes})", step.name);
+        let plain = step.name.clone();
+        while names.contains_key(&step.name) {
+            let namesakes = names.entry(plain.clone()).and_modify(|count| *count += 1).or_insert(1);
+            step.name = format!("{plain} ({namesakes})");
         }
+        names.insert(step.name.clone(), 1);
         place[index] = steps.len();
         steps.push(step);
         for &reader in &readers[index] {

@@ -33,6 +33,7 @@ pub(crate) struct Transform {
     pub children: Vec<Transform>,
     /// Ids of collections.
     pub inputs: Vec<String>,
+    pub has_guessed_input: bool,
     /// Each with its view, where known.
     pub side_inputs: Vec<(String, Option<&'static str>)>,
     pub outputs: Vec<Output>,

@@ -23,6 +23,12 @@ pub(crate) fn fill(draft: &mut Draft, size: f64) {
     let elements = (ELEMENTS * size).max(1.0);
     let keys = if draft.streaming { FEW_ELEMENTS } else { (elements / ELEMENTS_PER_KEY).max(1.0) };
 
+    // With no read, the data comes from the code behind a single element, as in Go's `bigquery.Read`.
+    let has_input =
+        draft.steps.iter().zip(&side_only).any(|(it, side)| matches!(it.kind, Kind::Read | Kind::Stream) && !side);
+    let is_impulse: Vec<_> =
+        draft.steps.iter().map(|it| it.kind == Kind::Create && it.values.number("elements") == Some(1.0)).collect();
+
     for (index, Step { kind, values, inputs, .. }) in draft.steps.iter_mut().enumerate() {
         let few = *kind == Kind::Create || side_only[index] || draft.streaming;
         match kind {
@@ -50,6 +56,10 @@ pub(crate) fn fill(draft: &mut Draft, size: f64) {
                 let python = values.get("sdk").map_or(sdk == Sdk::Python, |guest| *guest == Sdk::Python.into());
                 let cpu = Seconds(if python { 100e-6 } else { 10e-6 });
                 values.guess("cpu", cpu, "per element; add `wait` for calls to other systems");
+                if !has_input && !side_only[index] && inputs.iter().all(|input| is_impulse[*input]) {
+                    values.guess("fanout", Value::Count(elements), "the elements that it reads or makes");
+                    values.guess("element_size", Bytes(100.0), "encoded size of an element");
+                }
                 // A step that makes a side input of the main data keeps little of it.
                 let sifts = side_only[index] && inputs.iter().any(|input| !side_only[*input]);
                 let fanout = if sifts { (FEW_ELEMENTS / elements).min(1.0) } else { 1.0 };

@@ -1,8 +1,11 @@
 //! Tells what a file is from its content, whatever its name.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
-use crate::export::{Job, Json, Messages, Metrics};
+use crate::export::{Job, Json, Launch, Messages, Metrics};
 use crate::pipeline::Pipeline;
 use crate::profile::Profile;
 
@@ -12,27 +15,51 @@ pub(crate) enum Document {
     Job(Job),
     Metrics(Metrics),
     Messages(Messages),
+    Launch(Launch),
 }
 
-const FOREIGN: &str = "not a Beam pipeline proto, nor a Dataflow job's description, metrics or messages; \
+/// Go's log puts this before each entry.
+static GO_ENTRY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^\d{4}/\d\d/\d\d \d\d:\d\d:\d\d(?:\.\d+)? ").expect("it is valid"));
+
+const FOREIGN: &str = "not a Beam pipeline proto, nor a Dataflow job's description, metrics, messages, error or launch; \
                        or it is cut short";
 
 /// The error says what is wrong with the file. It never quotes it, since the file may hold secrets.
-pub(crate) fn recognise(bytes: &[u8]) -> Result<Document, String> {
+pub(crate) fn recognise(bytes: &[u8]) -> Result<Vec<Document>, String> {
     if let Some(pipeline) = Pipeline::from_binary(bytes) {
-        return Ok(Document::Pipeline(pipeline));
+        return Ok(vec![Document::Pipeline(pipeline)]);
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-    let log = || Messages::from_log(&text).map(Document::Messages);
+    // A dry run logs the pipeline and the job among other entries.
+    let entries = GO_ENTRY.split(&text).skip(1).filter_map(|entry| from_text(entry).ok());
+    let dry_run: Vec<_> = entries.filter(|it| matches!(it, Document::Pipeline(_) | Document::Job(_))).collect();
+    match from_text(&text) {
+        _ if !dry_run.is_empty() => Ok(dry_run),
+        // An error is often pasted with the command that led to it.
+        Ok(log @ Document::Messages(_)) => {
+            Ok([log].into_iter().chain(Launch::in_log(&text).map(Document::Launch)).collect())
+        }
+        Ok(document) => Ok(vec![document]),
+        Err(error) if error == FOREIGN => Ok(vec![Document::Launch(Launch::new(&text)?.ok_or(error)?)]),
+        Err(error) => Err(error),
+    }
+}
+
+fn from_text(text: &str) -> Result<Document, String> {
+    let log = || Messages::from_log(text).map(Document::Messages);
     match text.trim_start().chars().next() {
         None => Err("the file is empty".into()),
-        Some('{' | '[') => match serde_json::from_str(&text) {
+        Some('{' | '[') => match serde_json::from_str(text) {
             Ok(json) => from_json(json),
-            Err(error) => log().ok_or(format!("the JSON is broken or cut short: {error}")),
+            Err(error) => match log() {
+                None if text.contains("'") || text.contains("True") => Err(FOREIGN.into()),
+                log => log.ok_or(format!("the JSON is broken or cut short: {error}")),
+            },
         },
-        Some(_) => match Pipeline::from_text(&text) {
+        Some(_) => match Pipeline::from_text(text) {
             Some(pipeline) => Ok(Document::Pipeline(pipeline)),
-            None => from_yaml(&text).and_then(from_json).or_else(|error| log().ok_or(error)),
+            None => from_yaml(text).and_then(from_json).or_else(|error| log().ok_or(error)),
         },
     }
 }

@@ -12,6 +12,7 @@ mod graph;
 mod guess;
 mod input;
 mod matching;
+mod names;
 mod pipeline;
 mod profile;
 mod write;
@@ -39,6 +40,8 @@ pub struct Imported {
     pub guessed: Vec<String>,
     /// What is missing from the files, or does not agree.
     pub warnings: Vec<String>,
+    /// From a profile: the largest costs, memory and skew.
+    pub findings: Vec<String>,
 }
 
 #[derive(Clone, Debug, thiserror::Error, miette::Diagnostic)]
@@ -57,8 +60,12 @@ impl Error {
 /// Makes one scenario of the files, whatever their order.
 pub fn import(files: &[File]) -> Result<Imported, Error> {
     let (mut pipeline, mut profile, mut exports) = (None, None, Exports::default());
-    for File { name, bytes } in files {
-        match input::recognise(bytes).map_err(|message| Error::new(name, message))? {
+    let recognised = files.iter().map(|File { name, bytes }| {
+        let documents = input::recognise(bytes).map_err(|message| Error::new(name, message))?;
+        Ok(documents.into_iter().map(move |document| (name, document)))
+    });
+    for (name, document) in recognised.collect::<Result<Vec<_>, Error>>()?.into_iter().flatten() {
+        match document {
             Document::Pipeline(proto) => {
                 if let Some((other, _)) = pipeline.replace((&**name, proto)) {
                     return Err(Error::new(name, format!("{other} is a pipeline too; import one at a time")));
@@ -72,6 +79,7 @@ pub fn import(files: &[File]) -> Result<Imported, Error> {
             Document::Job(job) => exports.jobs.push((name, job)),
             Document::Metrics(metrics) => exports.metrics.push((name, metrics)),
             Document::Messages(messages) => exports.messages.push((name, messages)),
+            Document::Launch(launch) => exports.launches.push((name, launch)),
         }
     }
 
@@ -89,7 +97,8 @@ pub fn import(files: &[File]) -> Result<Imported, Error> {
         further.iter().for_each(|run| run.observe(first, &mut draft));
     }
 
-    let (mut draft, simulated) = matching::settle(&draft);
+    let (mut draft, mut simulated) = matching::settle(&draft);
+    runs.first().inspect(|run| run.reproduce_failure(&mut draft, &mut simulated));
     match simulated {
         Ok(simulated) => {
             if let Some(run) = runs.first() {
@@ -103,7 +112,7 @@ pub fn import(files: &[File]) -> Result<Imported, Error> {
         Err(error) => return Err(Error::new(source, format!("it cannot be simulated: {error}"))),
     }
     let (scenario, guessed) = write::write(&draft);
-    Ok(Imported { scenario, guessed, warnings: draft.warnings })
+    Ok(Imported { scenario, guessed, warnings: draft.warnings, findings: draft.findings })
 }
 
 /// Gives the draft its SDK and steps from the best graph that there is, and names the file that they came from.

@@ -19,7 +19,7 @@ const FAR: f64 = 0.15;
 /// The most of the vCPU time paid for that is taken to have gone to the steps.
 const BUSIEST: f64 = 0.9;
 
-type Simulated = Result<Run, dfsim_scenario::Error>;
+pub(crate) type Simulated = Result<Run, dfsim_scenario::Error>;
 
 /// The draft with every guess made, and its simulation.
 pub(crate) fn settle(draft: &Draft) -> (Draft, Simulated) {
@@ -66,7 +66,7 @@ pub(crate) fn settle(draft: &Draft) -> (Draft, Simulated) {
             best = tried;
         }
     }
-    if !timed && below.is_none() {
+    if !timed && below.is_none() && !draft.streaming {
         goal.shorten_start(&mut best);
     }
     goal.report(&mut best);
@@ -77,7 +77,7 @@ fn scenario(draft: &Draft) -> Result<Scenario, dfsim_scenario::Error> {
     Scenario::parse(&write::write(draft).0, "the imported scenario", ".")
 }
 
-fn simulate(draft: &Draft) -> Simulated {
+pub(crate) fn simulate(draft: &Draft) -> Simulated {
     scenario(draft)?.simulate(Detail::NONE)
 }
 

@@ -27,6 +27,10 @@ pub(crate) fn write(draft: &Draft) -> (String, Vec<String>) {
     }
     let side_only = guess::side_only(&draft.steps);
     (0..draft.steps.len()).for_each(|index| body.step(&draft.steps, index, &side_only));
+    if !draft.target.is_empty() {
+        body.text.push_str("\n[target]\n");
+        body.entries("target", &draft.target);
+    }
     if !draft.uncertain.is_empty() {
         body.text.push_str("\n[uncertain]\n");
         body.entries("uncertain", &draft.uncertain);
@@ -72,10 +76,11 @@ impl Writer {
             self.entry(&path, "kind", &kind.into(), &Basis::Stated);
         }
 
-        let basis = if step.disconnected { Basis::Guessed("the files do not say".into()) } else { Basis::Stated };
+        let is_guess = step.disconnected || step.has_guessed_input;
+        let basis = if is_guess { Basis::Guessed("the files do not say".into()) } else { Basis::Stated };
         match step.inputs[..] {
             [] => {}
-            [input] if input + 1 == index && !step.disconnected && (input == 0 || !steps[input].kind.is_source()) => {}
+            [input] if input + 1 == index && !is_guess && (input == 0 || !steps[input].kind.is_source()) => {}
             [input] => self.entry(&path, "input", &name(&input), &basis),
             _ => self.entry(&path, "input", &Value::List(step.inputs.iter().map(name).collect()), &basis),
         }
@@ -150,7 +155,7 @@ fn kind(kind: Kind) -> Option<&'static str> {
     })
 }
 
-fn toml(value: &Value) -> String {
+pub(crate) fn toml(value: &Value) -> String {
     match value {
         Value::Count(count) => grouped(*count),
         Value::Number(number) => Unit::Number.write(*number).to_string().trim_end_matches(".0").into(),

@@ -1,13 +1,15 @@
 //! A fit: the values found, observed against simulated, and what the runs leave open.
 
 use dfsim_core::{Bytes, Seconds};
-use dfsim_scenario::{Scenario, Set, Value};
-use dfsim_study::calibrate::{Advice, Calibration, Doubt, Fitted, Measure, NOISE, Residual};
+use dfsim_scenario::{Metric, Scenario, Set, Value};
+use dfsim_study::calibrate::{Advice, Calibration, Curve, Doubt, Fitted, Measure, NOISE, Residual};
 
+use crate::chart::{Axis, Chart, Series, Style, Unit};
 use crate::document::{Block, Document, Table, Tone, Verdict};
-use crate::text::{count, number, percent, rate, shorten, usd};
+use crate::text::{count, number, percent, rate, sentence, shorten, usd};
 
 const MOST_ROWS: usize = 40;
+pub(crate) const CHARTS: [&str; 6] = ["workers", "vcpus", "cpu", "memory", "backlog", "freshness"];
 
 pub fn document(scenario: &Scenario, fit: &Calibration) -> Document {
     let observed = scenario.observed().unwrap_or_default();
@@ -20,13 +22,17 @@ pub fn document(scenario: &Scenario, fit: &Calibration) -> Document {
     let within = Block::Text(if fit.matches { within } else { String::new() });
     document.section("Values", [Block::Table(values.at_most(MOST_ROWS)), within]);
 
-    let mut residuals: Vec<_> = fit.residuals.iter().collect();
+    let mut residuals = summed_up(&fit.residuals);
     if residuals.len() > MOST_ROWS {
         residuals.sort_by(|a, b| size(b).total_cmp(&size(a)));
     }
-    let rows = residuals.into_iter().map(|residual| residual_row(residual, name(residual.run)));
+    let rows = residuals.iter().map(|residual| residual_row(residual, name(residual.run)));
     let head = ["Run", "Figure", "Observed", "Before", "Fitted", "Error"];
     document.section("Observed and simulated", [Block::Table(Table::new(head, rows).at_most(MOST_ROWS))]);
+
+    // The charts are of the last run that has any.
+    let curves = fit.curves.iter().filter(|curve| Some(curve.run) == fit.curves.last().map(|last| last.run));
+    document.blocks.push(Block::Charts(curves.map(|curve| chart(scenario, curve)).collect()));
 
     let mut advice: Vec<_> = fit.advice.iter().map(|advice| advise(advice, &name(advice.observed))).collect();
     if advice.is_empty() && !fit.doubts.is_empty() {
@@ -37,16 +43,79 @@ pub fn document(scenario: &Scenario, fit: &Calibration) -> Document {
     document
 }
 
+/// With the stretches of each series as one, their mean.
+fn summed_up(residuals: &[Residual]) -> Vec<Residual> {
+    let are_one = |a: &Residual, b: &Residual| a.run == b.run && metric(a).is_some() && metric(a) == metric(b);
+    let whole = |parts: &[Residual]| {
+        let mean = |figure: fn(&Residual) -> f64| parts.iter().map(figure).sum::<f64>() / parts.len() as f64;
+        let (observed, simulated) = (mean(|it| it.observed), mean(|it| it.simulated));
+        let error = parts.iter().any(|it| it.error.is_some()).then(|| simulated / observed - 1.0);
+        let unmoved = parts.iter().all(|it| it.unmoved);
+        Residual { observed, before: mean(|it| it.before), simulated, error, unmoved, ..parts[0].clone() }
+    };
+    residuals.chunk_by(are_one).map(whole).collect()
+}
+
+fn metric(residual: &Residual) -> Option<Metric> {
+    if let Measure::Stretch(metric, ..) = residual.measure { Some(metric) } else { None }
+}
+
+fn figure_name(residual: &Residual) -> String {
+    metric(residual).map_or_else(|| residual.measure.to_string(), |metric| format!("mean {}", metric.name()))
+}
+
+fn unit(metric: Metric) -> Unit {
+    match metric {
+        Metric::CpuUtilization => Unit::Share,
+        Metric::Memory => Unit::Size,
+        Metric::Freshness => Unit::Time,
+        _ => Unit::Count,
+    }
+}
+
+fn chart(scenario: &Scenario, curve: &Curve) -> Chart {
+    let label = sentence(curve.metric.name()).trim_end_matches('.').replace("VCPU", "vCPU");
+    let time = scenario
+        .clock()
+        .map_or(Axis::new("Time since the traffic began", Unit::Time), |it| Axis::of_run(Some(it), Seconds::ZERO));
+    let line = |name, style, points: &[(Seconds, f64)]| {
+        Series::new(name).points(style, points.iter().map(|&(at, value)| (at.0, value)))
+    };
+    Chart::new(
+        CHARTS[curve.metric as usize],
+        format!("{label}, real against simulated"),
+        time,
+        Axis::new(label, unit(curve.metric)),
+    )
+    .note("The simulated job is launched at the start, and the real one was already running.")
+    .with(line("Real", Style::Line, &curve.observed).look(6))
+    .with(line("Fitted", Style::Line, &curve.simulated).look(0))
+    .with(line("Before the fit", Style::Dashed, &curve.before).look(1))
+}
+
 fn size(residual: &Residual) -> f64 {
     residual.error.unwrap_or(0.0).abs()
 }
 
 fn verdict(fit: &Calibration, runs: usize, name: &dyn Fn(usize) -> String) -> Verdict {
     let runs = count(runs as f64, "run");
-    let worst = fit.residuals.iter().max_by(|a, b| size(a).total_cmp(&size(b)));
-    let worst =
-        worst.map_or(String::new(), |it| format!("The largest error is {}, in {}.", percent(size(it)), it.measure));
-    let mut details = vec![worst];
+    let (unmoved, fitted): (Vec<_>, Vec<_>) = summed_up(&fit.residuals).into_iter().partition(|it| it.unmoved);
+    // A stream's backlog and freshness hardly count in the fit, so they do not judge it.
+    let judges =
+        |it: &&Residual| it.error.is_some() && !matches!(metric(it), Some(Metric::BacklogElements | Metric::Freshness));
+    let worst = fitted.iter().filter(judges).max_by(|a, b| size(a).total_cmp(&size(b)));
+    let mut details =
+        Vec::from_iter(worst.map(|it| format!("The largest error is {}, in {}.", percent(size(it)), figure_name(it))));
+    details.extend((!unmoved.is_empty()).then(|| {
+        let names = listed(&unmoved.iter().map(figure_name).collect::<Vec<_>>());
+        format!(
+            "No fitted value brings {names} near, so the fit leaves that out. Check it, or add what the scenario lacks."
+        )
+    }));
+    let guesses: Vec<_> = fit.values.iter().filter(|it| it.stays_a_guess).map(|it| it.path.clone()).collect();
+    details.extend((!guesses.is_empty()).then(|| {
+        format!("{} stays a guess: the runs do not show which scope holds the memory, and one that died needed at least that.", listed(&guesses))
+    }));
     details.extend(
         fit.failures.iter().map(|(run, failure)| format!("Simulated, {} fails: {}", name(*run), failure.message)),
     );
@@ -61,6 +130,7 @@ fn verdict(fit: &Calibration, runs: usize, name: &dyn Fn(usize) -> String) -> Ve
             );
             (Tone::Bad, format!("No values match what was observed, in {runs}"))
         }
+        (true, 0) if !unmoved.is_empty() => (Tone::Warning, format!("Fitted to {runs}, but not to all their figures")),
         (true, 0) => (Tone::Good, format!("Fitted to {runs}")),
         (true, _) => (Tone::Warning, format!("Fitted to {runs}, but other values would fit as well")),
     };
@@ -122,8 +192,11 @@ fn residual_row(residual: &Residual, run: String) -> Vec<String> {
         Measure::PeakMemory => Bytes(value).to_string(),
         Measure::Throughput => rate(value),
         Measure::CpuUtilization => percent(value),
+        Measure::Overfill => format!("needs {} of its memory", percent(value)),
+        Measure::Stretch(metric, ..) => unit(metric).show(value),
     };
     let [observed, before, simulated] = [residual.observed, residual.before, residual.simulated].map(figure);
+    let observed = if residual.measure == Measure::Overfill { "out of memory".into() } else { observed };
     let error = residual.error.map(|error| format!("{:+.1}%", error * 100.0)).unwrap_or_default();
-    vec![shorten(&run, 30), shorten(&residual.measure.to_string(), 40), observed, before, simulated, error]
+    vec![shorten(&run, 30), shorten(&figure_name(residual), 40), observed, before, simulated, error]
 }

@@ -7,11 +7,11 @@
 //! Each module imports only those before it:
 //!
 //! 1. Values: `set`, `error`, `notes`, `limits`, `units`, `words`, `node`.
-//! 2. Files and built-in data: `text`, `traffic`, `skus`, `source`, `examples`, `prices`, `gpus`, `machines`, `presets`.
+//! 2. Files and built-in data: `text`, `monitoring`, `traffic`, `skus`, `source`, `examples`, `prices`, `gpus`, `machines`, `presets`.
 //! 3. The keys: `shape`, `pipeline_option`, `catalogue`, `format`, `schema`, `check`.
-//! 4. Reading and changing them: `field`, `cost`, `target`, `features`, `path`, `document`, `changes`.
+//! 4. Reading and changing them: `field`, `cost`, `target`, `features`, `path`, `document`, `changes`, `launch`.
 //! 5. The job: `options`, `build`, `defaults`.
-//! 6. The way in: `scenario`, `questions`, `flags`, `paste`.
+//! 6. The way in: `scenario`, `questions`, `observed`, `flags`, `terraform`, `paste`.
 //!
 //! ```
 //! use dfsim_core::Seconds;
@@ -38,10 +38,13 @@ mod field;
 mod flags;
 mod format;
 mod gpus;
+mod launch;
 mod limits;
 mod machines;
+mod monitoring;
 mod node;
 mod notes;
+mod observed;
 mod options;
 mod paste;
 mod path;
@@ -56,6 +59,7 @@ mod shape;
 mod skus;
 mod source;
 mod target;
+mod terraform;
 mod text;
 mod traffic;
 mod units;
@@ -66,14 +70,17 @@ pub use changes::{Changes, IntoValue};
 pub use error::{Error, nearest};
 pub use examples::{EXAMPLES, Example};
 pub use features::is_known as is_known_experiment;
+pub use launch::launch_options;
 pub use machines::{MachineType, custom_machine, machine, machines};
+pub use observed::{Metric, Observed, Watched};
 pub use options::{GPU_DISK_GB, gpu_host};
 pub use path::{Path, Segment, parse_set};
 pub use pipeline_option::PipelineOption;
 pub use prices::price_list;
-pub use questions::{Axes, MAX_SWEEP_POINTS, Observed, Uncertain};
+pub use questions::{Axes, MAX_SWEEP_POINTS, Uncertain};
 pub use scenario::{Number, Scenario};
 pub use schema::schema;
 pub use set::{Set, Value, unset};
 pub use target::Target;
+pub use traffic::Clock;
 pub use units::Unit;

@@ -1,7 +1,7 @@
-//! The tables that ask something of a scenario: target, sweep, plan, variants, uncertainty and calibration. Each is
+//! The tables that ask something of a scenario: target, sweep, plan, variants, uncertainty and what to fit. Each is
 //! checked in full when it is asked for, so a command never trips over a table that it does not use.
 
-use dfsim_core::{Bytes, Seconds};
+use dfsim_core::Seconds;
 use indexmap::IndexMap;
 
 use crate::document::Entries;
@@ -25,25 +25,6 @@ pub struct Uncertain {
     pub low: f64,
     pub high: f64,
     pub number: Number,
-}
-
-/// A real run.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Observed {
-    pub name: Option<String>,
-    pub set: Set,
-    pub duration: Option<Seconds>,
-    pub vcpu_hours: Option<f64>,
-    pub cost: Option<f64>,
-    pub compute_units_per_hour: Option<f64>,
-    pub peak_memory: Option<Bytes>,
-    /// Elements a second.
-    pub throughput: Option<f64>,
-    pub cpu_utilization: Option<f64>,
-    /// The peak.
-    pub workers: Option<f64>,
-    /// By step name.
-    pub wall_time: IndexMap<String, Seconds>,
 }
 
 impl Scenario {
@@ -105,11 +86,6 @@ impl Scenario {
         intervals.and_then(read).map_err(|problem| self.locate(problem))
     }
 
-    pub fn observed(&self) -> Result<Vec<Observed>, Error> {
-        let runs = self.document.root().list("observed").map(|run| self.observed_run(run));
-        runs.collect::<Checked<_>>().map_err(|problem| self.locate(problem))
-    }
-
     /// The paths in `[calibrate] fit`, each of which holds a number. Empty with no such table.
     pub fn fit(&self) -> Result<Vec<String>, Error> {
         let read = || {
@@ -138,7 +114,7 @@ impl Scenario {
         self.document.entries(&self.document.root().child(name))?.into_iter().map(axis).collect()
     }
 
-    fn set(&self, table: &Node) -> Checked<Set> {
+    pub(crate) fn set(&self, table: &Node) -> Checked<Set> {
         let mut trial = self.clone();
         let tried = |(path, value): (String, &Node)| trial.put(&path, value).map(|_| (path, value.to_value()));
         self.document.entries(table)?.into_iter().map(tried).collect()
@@ -163,29 +139,5 @@ impl Scenario {
             return Err(problem.help("values are drawn from a log-normal, which never reaches zero"));
         }
         Ok(Uncertain { path, low, high, number })
-    }
-
-    fn observed_run(&self, run: Field) -> Checked<Observed> {
-        if run.entries().all(|(key, _)| matches!(key, "name" | "set")) {
-            let problem = run.problem("this observed run holds no measurement");
-            return Err(problem.help("add what the real job showed, such as `duration = \"42 min\"`"));
-        }
-        let wall_time = |(step, time): (&str, &Node)| {
-            self.document.steps.find(step).map_err(|problem| problem.key_of(&time.origin))?;
-            Ok((step.to_owned(), Seconds(time.as_number())))
-        };
-        Ok(Observed {
-            name: run.stated("name").map(str::to_owned),
-            set: self.set(&run.child("set"))?,
-            duration: run.stated("duration"),
-            vcpu_hours: run.stated("vcpu_hours"),
-            cost: run.stated("cost"),
-            compute_units_per_hour: run.stated("compute_units_per_hour"),
-            peak_memory: run.stated("peak_memory"),
-            throughput: run.stated("throughput"),
-            cpu_utilization: run.stated("cpu_utilization"),
-            workers: run.stated("workers"),
-            wall_time: run.child("wall_time").entries().map(wall_time).collect::<Checked<_>>()?,
-        })
     }
 }

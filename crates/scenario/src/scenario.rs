@@ -9,12 +9,14 @@ use crate::build::{self, Built};
 use crate::defaults;
 use crate::document::Document;
 use crate::error::{Checked, Error, Origin, Problem, listed};
+use crate::launch::Resource;
 use crate::node::Node;
 use crate::notes::Notes;
 use crate::path::Path;
 use crate::set::{Set, Value, plain, unset};
 use crate::source::Source;
 use crate::text::read_text;
+use crate::traffic::Clock;
 use crate::units::{Scale, Unit};
 
 /// Reading a file or applying a set checks each value on its own. [`Scenario::job`] checks them together, so a file may
@@ -25,6 +27,8 @@ pub struct Scenario {
     guesses: Arc<Vec<Path>>,
     /// What pasted flags had to say.
     pub(crate) flag_warnings: Arc<Vec<String>>,
+    /// The resource that its options were taken from.
+    pub(crate) terraform: Option<Resource>,
 }
 
 /// A path that holds a number, for studies that search along it.
@@ -62,7 +66,7 @@ impl Scenario {
         let read = || {
             let document = Document::parse(source.clone())?;
             let guesses = Arc::new(resolve_guesses(&document)?);
-            Ok(Self { document, guesses, flag_warnings: Arc::default() })
+            Ok(Self { document, guesses, flag_warnings: Arc::default(), terraform: None })
         };
         read().map_err(|problem| source.error(problem))
     }
@@ -131,6 +135,12 @@ impl Scenario {
     /// Where its prices come from, as in `the list prices of us-central1, June 2026`.
     pub fn price_basis(&self) -> Result<String, Error> {
         Ok(self.build(&mut Notes::default())?.price_basis)
+    }
+
+    /// The time at which its traffic begins, if a file of it has clock times.
+    pub fn clock(&self) -> Option<Clock> {
+        let mut rates = self.document.root().list("step").filter_map(|step| step.get("rate"));
+        rates.find_map(|rate| build::profile(rate, &self.document.source).ok()??.clock)
     }
 
     /// Where its workers run.

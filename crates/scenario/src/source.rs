@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::{Checked, Error, Origin, Problem};
+use crate::monitoring::{self, Series};
 use crate::skus::Catalog;
+use crate::text::read_text;
 use crate::traffic::{self, Profile};
+use crate::words::Dates;
 
-/// A traffic file, and the column of it that was asked for.
-type Series = (String, Option<String>);
+/// A traffic file, and how it is to be read.
+type Reading = (String, Option<String>, Option<Dates>);
 
 #[derive(Debug)]
 pub(crate) struct Source {
@@ -17,7 +20,7 @@ pub(crate) struct Source {
     pub(crate) text: Arc<str>,
     dir: PathBuf,
     /// Kept so that a study reads each once.
-    traffic: Mutex<HashMap<Series, Checked<Profile>>>,
+    traffic: Mutex<HashMap<Reading, Checked<Arc<Profile>>>>,
     /// Likewise, by file and region.
     catalogs: Mutex<HashMap<[String; 2], Checked<Arc<Catalog>>>>,
 }
@@ -35,10 +38,15 @@ impl Source {
         }
     }
 
-    pub(crate) fn traffic(&self, file: &str, column: Option<&str>) -> Checked<Profile> {
+    pub(crate) fn traffic(&self, file: &str, column: Option<&str>, dates: Option<Dates>) -> Checked<Arc<Profile>> {
         let mut cache = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = cache.entry((file.into(), column.map(str::to_owned)));
-        entry.or_insert_with(|| traffic::load(&self.dir.join(file), column)).clone()
+        let entry = cache.entry((file.into(), column.map(str::to_owned), dates));
+        entry.or_insert_with(|| traffic::load(&self.dir.join(file), column, dates)).clone()
+    }
+
+    pub(crate) fn monitoring(&self, file: &str) -> Checked<Vec<Series>> {
+        let text = read_text(&self.dir.join(file), traffic::MAX_BYTES).map_err(Problem::plain)?;
+        monitoring::read(&text).map_err(|problem| problem.within(file))
     }
 
     pub(crate) fn catalog(&self, file: &str, region: &str) -> Checked<Arc<Catalog>> {

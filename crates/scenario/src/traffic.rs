@@ -2,6 +2,9 @@
 //! any titles, in any order. What could be read two ways is refused with its line.
 
 mod cells;
+mod heading;
+mod series;
+mod times;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -11,33 +14,70 @@ use dfsim_core::Seconds;
 
 use crate::error::{Checked, Problem};
 use crate::limits::MAX_TIME;
+use crate::monitoring;
 use crate::text::read_text;
+use crate::words::Dates;
 
-const MAX_BYTES: u64 = 64_000_000;
+pub(crate) const MAX_BYTES: u64 = 64_000_000;
 const SEPARATORS: [u8; 4] = *b"\t;|,";
 /// The lines in which the table must start.
 const PREAMBLE: usize = 100;
 
-/// Rates, in order of time since the start.
-pub(crate) type Profile = Arc<Vec<(Seconds, f64)>>;
+#[derive(Debug)]
+pub(crate) struct Profile {
+    /// In order of time since the start.
+    pub(crate) rates: Vec<(Seconds, f64)>,
+    /// The time that they are per, or why the file does not settle that.
+    pub(crate) per: Checked<Seconds>,
+    pub(crate) clock: Option<Clock>,
+}
+
+/// A moment, in seconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Clock {
+    /// As the file's own clock shows it. With no date, seconds since midnight.
+    pub local: f64,
+    /// None with no date.
+    pub utc: Option<f64>,
+}
+
+impl Clock {
+    fn utc(seconds: f64) -> Self {
+        Self { local: seconds, utc: Some(seconds) }
+    }
+}
 
 /// A row's line in the file, and its cells.
 type Row = (u64, csv::StringRecord);
 
-pub(crate) fn load(path: &Path, column: Option<&str>) -> Checked<Profile> {
+pub(crate) fn load(path: &Path, column: Option<&str>, dates: Option<Dates>) -> Checked<Arc<Profile>> {
     let text = read_text(path, MAX_BYTES).map_err(Problem::plain)?;
-    profile(&text, column).map(Arc::new).map_err(|problem| problem.within(path.display()))
+    let within = |problem: Problem| problem.within(path.display());
+    let profile =
+        if monitoring::is_json(&text) { series::profile(&text, column) } else { profile(&text, column, dates) };
+    match profile.map_err(within)? {
+        profile if profile.rates.last().is_some_and(|&(at, _)| at > MAX_TIME) => {
+            Err(within(Problem::plain("it is longer than the limit of 400 days")))
+        }
+        profile => Ok(Arc::new(Profile { per: profile.per.map_err(within), ..profile })),
+    }
 }
 
-fn profile(text: &str, column: Option<&str>) -> Checked<Vec<(Seconds, f64)>> {
+fn profile(text: &str, column: Option<&str>, dates: Option<Dates>) -> Checked<Profile> {
     let table = Table::find(text)?;
     let rate_column = table.rate_column(column)?;
     // Monitoring tools leave a cell empty where they have no sample. The rate before it holds on.
     let sampled: Vec<_> = table.rows.iter().filter(|(_, row)| !cells::is_missing(cell(row, rate_column))).collect();
     let times: Vec<_> = sampled.iter().map(|(line, row)| (*line, table.time(row))).collect();
     let times: Vec<_> = times.iter().map(|(line, time)| (*line, time.as_ref())).collect();
-    let times = cells::times(&times, table.separator, table.heading(table.time_column))?;
+    let (times, clock) = times::read(&times, table.separator, table.heading(table.time_column), dates)?;
     let rates: Vec<_> = sampled.iter().map(|(line, row)| (*line, cell(row, rate_column))).collect();
+    let mut units = rates.iter().filter_map(|&(line, text)| Some((line, &text[text.find('/')?..])));
+    let unit = units.next().map(|(_, unit)| unit);
+    if let Some((line, _)) = units.find(|&(_, other)| Some(other) != unit) {
+        return Err(Problem::plain(format!("line {line} has another unit than the rows above it")));
+    }
+    let per = heading::per(unit.unwrap_or(table.heading(rate_column)));
     let rates = cells::rates(&rates, table.separator)?;
 
     let mut points: Vec<_> =
@@ -48,13 +88,8 @@ fn profile(text: &str, column: Option<&str>) -> Checked<Vec<(Seconds, f64)>> {
         let problem = Problem::plain(format!("lines {} and {} give two rates for one time", pair[0].2, pair[1].2));
         return Err(problem.help("export one series, summed, with its times in UTC"));
     }
-    match points.last() {
-        None => Err(Problem::plain("it holds no rate")),
-        Some(&(at, _, line)) if at > MAX_TIME.0 => {
-            Err(Problem::plain(format!("line {line} is past the limit of 400 days")))
-        }
-        _ => Ok(points.into_iter().map(|(at, rate, _)| (Seconds(at), rate)).collect()),
-    }
+    points.first().ok_or_else(|| Problem::plain("it holds no rate"))?;
+    Ok(Profile { rates: points.into_iter().map(|(at, rate, _)| (Seconds(at), rate)).collect(), per, clock })
 }
 
 struct Table {
@@ -77,7 +112,7 @@ impl Table {
         let mut above: Vec<_> = rows(text, separator).collect();
         let mut rows = above.split_off(start);
         // A first row that has a time but no readable rate is data all the same.
-        while let Some(row) = above.pop_if(|(_, row)| row.len() == rows[0].1.len() && cells::is_time(cell(row, 0))) {
+        while let Some(row) = above.pop_if(|(_, row)| row.len() == rows[0].1.len() && times::is_time(cell(row, 0))) {
             rows.insert(0, row);
         }
         rows.retain(|(_, row)| !above.last().is_some_and(|(_, header)| header == row));
@@ -100,10 +135,9 @@ impl Table {
     /// With its clock time, where that has the next column to itself.
     fn time<'a>(&self, row: &'a csv::StringRecord) -> Cow<'a, str> {
         let (time, next) = (cell(row, self.time_column), cell(row, self.time_column + 1));
-        let apart = next.contains(':')
-            && !time.contains(':')
-            && cells::is_timestamp(time)
-            && next.starts_with(|c: char| c.is_ascii_digit());
+        let apart = !time.contains(':')
+            && times::is_timestamp(time)
+            && (times::is_clock(next) || next.contains(':') && times::is_timestamp(&format!("{time} {next}")));
         if apart { format!("{time} {next}").into() } else { time.into() }
     }
 
@@ -119,14 +153,14 @@ impl Table {
     /// The one of timestamps, or else the one headed as a time, or else the first of numbers.
     fn find_time_column(&self) -> usize {
         let first = &self.rows[0].1;
-        let timed = || (0..first.len()).filter(|&column| cells::is_time(cell(first, column)));
+        let timed = || (0..first.len()).filter(|&column| times::is_time(cell(first, column)));
         let headed = |column: &usize| {
             let heading = self.heading(*column).to_lowercase();
             let word = heading.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
             let words = ["at", "t", "ts", "time", "timestamp", "date", "datetime", "epoch", "elapsed", "offset"];
-            words.contains(&word) || cells::time_unit(word).is_some()
+            words.contains(&word) || times::unit(word).is_some()
         };
-        let stamped = timed().find(|&column| cells::is_timestamp(cell(first, column)));
+        let stamped = timed().find(|&column| times::is_timestamp(cell(first, column)));
         stamped.or_else(|| timed().find(headed)).or_else(|| timed().next()).unwrap_or(0)
     }
 
@@ -155,7 +189,7 @@ impl Table {
                     "several columns could be the rate: {}",
                     headings().collect::<Vec<_>>().join(", ")
                 ));
-                Err(problem.help("choose one, as in `rate = { csv = \"traffic.csv\", column = \"NAME\" }`"))
+                Err(problem.help("choose one, as in `rate = { file = \"traffic.csv\", column = \"NAME\" }`"))
             }
         }
     }
@@ -180,5 +214,5 @@ fn cell(row: &csv::StringRecord, column: usize) -> &str {
 
 fn is_data(row: &csv::StringRecord) -> bool {
     row.iter().any(cells::is_number)
-        && row.iter().filter(|cell| cells::is_time(cell) || cells::is_number(cell)).count() >= 2
+        && row.iter().filter(|cell| times::is_time(cell) || cells::is_number(cell)).count() >= 2
 }

@@ -13,7 +13,7 @@ pub(crate) trait Word: Copy + PartialEq + 'static {
 
 macro_rules! words {
     (enum $choice:ident { $($($word:literal)|+ => $meaning:ident),* $(,)? }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum $choice { $($meaning),* }
         words!($choice { $($($word)|+ => $meaning),* });
     };
@@ -41,6 +41,8 @@ words!(enum StepKind {
 });
 words!(View { "singleton" => Singleton, "list" => List, "dict" => Dict, "iterable" => Iterable, "multimap" => Multimap });
 words!(Emits { "keys" => Keys, "values" => Values });
+words!(enum Dates { "day_first" => DayFirst, "month_first" => MonthFirst });
+words!(enum Outcome { "succeeded" => Succeeded, "out_of_memory" => OutOfMemory });
 words!(enum Via { "download" => Download, "fuse" => Fuse });
 words!(FileFormat {
     "text" => Text,

@@ -37,6 +37,7 @@ pub struct Case {
     pub odds: Option<Odds>,
     pub result: Run,
     pub warnings: Vec<String>,
+    pub clock: Option<dfsim_scenario::Clock>,
     /// Its time and cost in each draw. Cases meet the same draws, so a slow day is slow for them all.
     drawn: Vec<(usize, [f64; 2])>,
 }
@@ -85,6 +86,7 @@ pub fn compare(scenarios: &[(String, Scenario)], detail: Detail, progress: &dyn 
         Ok(Case {
             name: name.clone(),
             set: set.clone(),
+            clock: scenario.clock(),
             options: differing.iter().map(option).collect(),
             misses,
             odds: tested.and_then(|tested| tested.odds),

@@ -14,7 +14,7 @@ pub const FLEXRS_WAIT: &str = "model.flexrs_wait";
 /// Nothing that a user can measure narrows these.
 pub(crate) const CHANCE: [&str; 3] = ["model.day_factor", "model.error_factor", FLEXRS_WAIT];
 /// A guess is good to this factor either way.
-const GUESS: f64 = 2.0;
+pub(crate) const GUESS: f64 = 2.0;
 /// A scenario matches an observed run if it comes this near to each of its figures, which is about the noise of one run.
 const MATCH: f64 = 0.1;
 const WELL_OFF: f64 = 1.4;
@@ -207,7 +207,9 @@ pub fn contradiction(scenario: &Scenario) -> Option<Contradiction> {
     let run =
         as_launched(scenario).unwrap_or_else(|| scenario.clone()).with(&real.set).ok()?.simulate(Detail::NONE).ok()?;
     let mut figures = Measure::observed(&real, &Default::default());
-    figures.retain(|(measure, _)| !matches!(measure, Measure::Workers));
+    figures.retain(|(measure, _)| {
+        !matches!(measure, Measure::Workers) && (*measure != Measure::Overfill || run.oom_kills == 0)
+    });
     let ratios = figures.into_iter().map(|(measure, value)| measure.of(&run) / value);
     let ratio = ratios.max_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()))?;
     (ratio.ln().abs() > WELL_OFF.ln()).then_some(Contradiction { name: real.name, ratio })

@@ -181,3 +181,36 @@ fn two_figures_do_not_settle_three_values() {
     assert!(fit.matches && !fit.values[0].settled && !fit.values[2].settled);
     assert!(fit.doubts[0].paths.len() > 1 && !fit.advice.is_empty());
 }
+
+#[test]
+fn a_run_that_died_is_fitted_as_one_that_dies_and_its_cure_holds_in_any_scope() {
+    let observed = "[[observed]]\npeak_memory = '14.9 GiB'\n";
+    let refusal = calibrate(&scenario("", "cpu = '1 ms'", observed), &()).unwrap_err().to_string();
+    assert!(refusal.contains("may have needed more"), "{refusal}");
+
+    let died = scenario("", "cpu = '1 ms'", &format!("{observed}outcome = 'out_of_memory'"));
+    let written = Scenario::parse(&rewrite(&died, &fit(&died)).unwrap(), "job.toml", ".").unwrap();
+    let explained = dfsim_study::explain::explain(&written, &()).unwrap();
+    assert!(explained.result.oom_kills > 0 && !explained.findings[0].fixes.is_empty());
+    let held = 2.0 * written.number("step.Work.memory.per_process").unwrap().value.unwrap();
+    for fix in &explained.findings[0].fixes {
+        for (scope, copies) in [("per_worker", 1.0), ("per_instance", 4.0), ("per_bundle", 4.0)] {
+            let truth = scenario("", &format!("cpu = '1 ms'\nmemory.{scope} = '{:.0} B'", held / copies), "");
+            assert_eq!(
+                truth.with(&fix.set).unwrap().simulate(dfsim_core::Detail::NONE).unwrap().oom_kills,
+                0,
+                "{scope}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_figure_that_nothing_moves_is_reported_and_the_rest_are_fitted() {
+    let rest = "[calibrate]\nfit = ['step.Work.cpu']\n[[observed]]\nduration = '3000 s'\npeak_memory = '9 GiB'\n";
+    let scenario = scenario("", "cpu = '1 ms'", rest);
+    let fit = fit(&scenario);
+    assert_fitted(&scenario, &fit, "step.Work.cpu", 3e-3);
+    assert!(fit.matches && fit.values[0].settled);
+    assert_eq!(fit.residuals.iter().map(|it| it.unmoved).collect::<Vec<_>>(), [false, true]);
+}

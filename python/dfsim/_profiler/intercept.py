@@ -9,7 +9,7 @@ from apache_beam import Pipeline
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner
 
-from dfsim._commands import DfsimError
+from dfsim._binary import DfsimError
 
 
 class _Taken(BaseException):

@@ -28,7 +28,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 from apache_beam.utils import shared
 from apache_beam.utils.counters import CounterFactory
 
-from dfsim._commands import DfsimError, Json
+from dfsim._binary import DfsimError, Json
 from dfsim._profiler import computer, sinks
 from dfsim._profiler.probes import GroupProbe, Probe, Stage, StepProbe, timing_overhead
 from dfsim._profiler.stopwatch import Stopwatch
@@ -61,6 +61,13 @@ class Sample:
             self.graph = pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
         root = pipeline.transforms_stack[0]
         self._steps = list(sinks.walk(root))
+        if frames := [
+            step for step in self._steps if type(step.transform).__module__.startswith("apache_beam.dataframe")
+        ]:
+            raise DfsimError(
+                f"{frames[0].full_label!r} uses Beam's DataFrames, whose elements are whole partitions, so a sample says "
+                "nothing of their cost at full size; import a finished job in its place, and calibrate that"
+            )
         self._cut = sinks.steps_to_cut(root, skip, real_sinks)
         self._safe = self._safe_graph()
         self._groupings = {

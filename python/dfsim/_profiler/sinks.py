@@ -12,7 +12,7 @@ from apache_beam.pipeline import AppliedPTransform
 from apache_beam.runners.worker.operations import Operation
 from apache_beam.transforms.external import ExternalTransform
 
-from dfsim._commands import DfsimError
+from dfsim._binary import DfsimError
 
 STAND_IN_URN = "dfsim:transform:stand_in:v1"
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from dfsim._commands import Json
+from dfsim._binary import Json
 from dfsim._profiler.stopwatch import Meter
 
 _NS = 1e-9

@@ -1,11 +1,14 @@
 //! A job's messages and autoscaling events: `jobs.messages.list`, `gcloud dataflow logs list`, or a launcher's log.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
 use dfsim_core::Sdk;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
+use regex::Regex;
 
+use super::failure::Failure;
 use super::json::Json;
 use crate::graph::{Graph, Op, Output, Transform};
 
@@ -19,22 +22,37 @@ pub(crate) struct Messages {
     pub(super) succeeded: bool,
     /// It also shows the SDK, by its loggers' names.
     pub(super) sdk: Option<Sdk>,
+    pub(super) failure: Failure,
 }
+
+/// A message behind its time, as each release of the SDKs prints it.
+static STAMPED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)): (?:JOB_MESSAGE_\w+: )?([^\r\n]*)")
+        .expect("it is valid")
+});
 
 /// Dataflow's names for the parts into which it divides a GroupByKey.
 const SHUFFLE_PARTS: [&str; 5] = ["/Reify", "/Write", "/Read", "/GroupByWindow", "/Session"];
 
 impl Messages {
     pub(crate) fn is_entry(json: Json) -> bool {
-        ["messageText", "textPayload", "eventType"].iter().any(|key| json.get(key).exists())
+        ["messageText", "textPayload", "eventType", "jsonPayload.message"].iter().any(|key| json.get(key).exists())
     }
 
     pub(crate) fn new<'a>(entries: impl Iterator<Item = Json<'a>>) -> Self {
         let mut messages = Self::default();
         for entry in entries {
+            let texts = [
+                "messageText",
+                "textPayload",
+                "description.messageText",
+                "jsonPayload.message",
+                "jsonPayload.exception",
+            ];
+            let text = texts.map(|key| entry.get(key).text()).concat();
+            messages.failure.read(&text);
             let Some(time) = entry.get("time").time().or(entry.get("timestamp").time()) else { continue };
-            let texts = ["messageText", "textPayload", "description.messageText"];
-            messages.push(time, texts.map(|key| entry.get(key).text()).concat());
+            messages.push(time, text);
             if entry.get("eventType").text() == "CURRENT_NUM_WORKERS_CHANGED" {
                 messages.pool.push((time, entry.get("currentNumWorkers").number().unwrap_or(0.0)));
             }
@@ -50,23 +68,18 @@ impl Messages {
             Self { succeeded: log.contains("JOB_STATE_DONE") || log.contains("status DONE"), ..Self::default() };
         let loggers = [("apache_beam.", Sdk::Python), ("org.apache.beam.", Sdk::Java)];
         messages.sdk = loggers.into_iter().find(|(logger, _)| log.contains(logger)).map(|(_, sdk)| sdk);
-        for line in log.split(['\n', '\r']) {
-            let stamped = line.split_once("Z: ").and_then(|(before, text)| {
-                let date = before.rfind('T')?.checked_sub("2000-01-01".len())?;
-                Some((format!("{}Z", before.get(date..)?).parse().ok()?, text))
-            });
-            if let Some((time, text)) = stamped {
-                let level = text.split_once(": ").filter(|(level, _)| level.starts_with("JOB_MESSAGE_"));
-                messages.push(time, level.map_or(text, |(_, text)| text).into());
-            }
+        messages.failure.read(&log);
+        for line in STAMPED.captures_iter(&log) {
+            line[1].parse().into_iter().for_each(|time| messages.push(time, line[2].into()));
         }
         let dataflow = |(_, text): &(_, String)| text.to_lowercase().contains("worker") || text.contains("operation");
-        messages.lines.iter().any(dataflow).then(|| Self::default().and(messages))
+        (messages.failure.is_told() || messages.lines.iter().any(dataflow)).then(|| Self::default().and(messages))
     }
 
     fn push(&mut self, time: Timestamp, text: String) {
-        let resized =
-            ["number of workers to ", "Resized worker pool from "].iter().find_map(|lead| text.split_once(lead));
+        let resized = ["number of workers to ", "Resized worker pool from ", "Resizing worker pool from "]
+            .iter()
+            .find_map(|lead| text.split_once(lead));
         let workers = resized.and_then(|(_, rest)| {
             leading_number(
                 rest.split_once(" to ").filter(|(from, _)| from.parse::<u32>().is_ok()).map_or(rest, |(_, to)| to),
@@ -81,7 +94,12 @@ impl Messages {
         self.lines.sort_by_key(|(time, _)| *time);
         self.pool.extend(more.pool);
         self.pool.sort_by_key(|(time, _)| *time);
-        Self { succeeded: self.succeeded || more.succeeded, sdk: self.sdk.or(more.sdk), ..self }
+        Self {
+            failure: self.failure.and(more.failure),
+            succeeded: self.succeeded || more.succeeded,
+            sdk: self.sdk.or(more.sdk),
+            ..self
+        }
     }
 
     pub(super) fn start(&self) -> Option<Timestamp> {
@@ -98,8 +116,26 @@ impl Messages {
         self.lines.iter().filter_map(move |(_, text)| Some(text.split_once(words)?.1.trim_end()))
     }
 
+    /// Whether they go back to before the job had a worker. A log's tail does not.
+    pub(super) fn reach_the_start(&self) -> bool {
+        let says =
+            |marks: &[&str]| self.lines.iter().position(|(_, text)| marks.iter().any(|mark| text.contains(mark)));
+        let launch = says(&["Worker configuration: ", "Starting ", "Autoscaling is enabled", "Fusing "]);
+        launch.is_some_and(|launch| {
+            says(&["Resizing worker pool", "Stopping worker pool"]).is_none_or(|later| launch < later)
+        })
+    }
+
+    /// None if a worker was at work before any message says that one had started.
     pub(super) fn first_worker(&self) -> Option<Timestamp> {
-        self.pool.iter().find(|(_, workers)| *workers > 0.0).map(|(time, _)| *time)
+        let (up, _) = *self.pool.iter().find(|(_, workers)| *workers > 0.0)?;
+        let is_work = |text: &str| {
+            let from = text.split_once("worker pool from ").and_then(|(_, rest)| leading_number(rest));
+            from.is_some_and(|from| from > 0.0)
+                || text.contains("Reduced the number")
+                || text.starts_with("Finished operation") && text.contains('+')
+        };
+        self.lines.iter().take_while(|(time, _)| *time <= up).all(|(_, text)| !is_work(text)).then_some(up)
     }
 
     pub(super) fn peak_workers(&self) -> Option<f64> {
@@ -108,7 +144,11 @@ impl Messages {
 
     /// The transforms in each of Dataflow's stages.
     pub(super) fn stages(&self) -> Vec<Vec<String>> {
-        let stages: Vec<Vec<_>> = self.after("Executing operation ").map(|stage| stage.split('+').collect()).collect();
+        let named = self.after("Finished operation ").chain(self.failure.stage.as_deref());
+        let started: IndexSet<_> = self.after("Executing operation ").collect();
+        // A log's tail may show only the end of a stage, and an error only its name.
+        let all: IndexSet<_> = named.filter(|stage| !started.contains(stage)).chain(started.iter().copied()).collect();
+        let stages: Vec<Vec<_>> = all.iter().map(|stage| stage.split('+').collect()).collect();
         // The parts of a splittable DoFn go by its id, so they are named after what comes before them.
         let mut readers = HashMap::new();
         for pair in stages.iter().flat_map(|stage| stage.windows(2)).filter(|pair| pair[1].starts_with("ref_")) {
@@ -150,7 +190,17 @@ impl Messages {
                 });
                 // A stage may branch, so the part before is its producer only where no message says otherwise.
                 let producer = fused_into.get(&**part).copied().filter(|producer| parts.contains(producer));
-                let input = place.checked_sub(1).map(|before| whole(producer.unwrap_or(&stage[before])));
+                // Nothing reads from a write, so what follows one is another branch. Branches are taken to be alike.
+                let ends_branch = |part: &String| part.ends_with("/Write");
+                let is_branch = producer.is_none() && place > 0 && ends_branch(&stage[place - 1]);
+                let length = stage[place..].iter().position(ends_branch).map_or(1, |last| last + 1);
+                let fork = stage[..place.saturating_sub(length).max(1)]
+                    .iter()
+                    .rposition(|it| !ends_branch(it))
+                    .filter(|_| is_branch);
+                leaf.has_guessed_input |= is_branch;
+                let input =
+                    place.checked_sub(1).map(|before| whole(producer.unwrap_or(&stage[fork.unwrap_or(before)])));
                 leaf.inputs.extend(input.filter(|input| *input != name && !leaf.inputs.contains(input)));
             }
         }

@@ -1,7 +1,9 @@
 //! What Dataflow tells about real runs: their descriptions, metrics and messages.
 
+mod failure;
 mod job;
 mod json;
+mod launch;
 mod messages;
 mod metrics;
 pub(crate) mod options;
@@ -9,6 +11,7 @@ mod run;
 
 pub(crate) use job::Job;
 pub(crate) use json::Json;
+pub(crate) use launch::Launch;
 pub(crate) use messages::Messages;
 pub(crate) use metrics::Metrics;
 pub(crate) use run::{RealRun, STREAMING_DURATION, placeholder_steps};
@@ -27,6 +30,7 @@ pub(crate) struct Exports<'a> {
     pub jobs: Vec<(&'a str, Job)>,
     pub metrics: Vec<(&'a str, Metrics)>,
     pub messages: Vec<(&'a str, Messages)>,
+    pub launches: Vec<(&'a str, Launch)>,
 }
 
 /// How far a file's times may lie outside those of its job.
@@ -54,7 +58,12 @@ impl<'a> Exports<'a> {
         }
         if runs.is_empty() {
             let files = self.messages.iter().map(|(file, _)| *file).chain(self.metrics.iter().map(|(file, _)| *file));
+            let files = files.chain(self.launches.iter().map(|(file, _)| *file));
             runs.extend(files.take(1).map(|file| RealRun { file, ..RealRun::default() }));
+        }
+
+        if let Some(first) = runs.first_mut() {
+            first.launches = self.launches.into_iter().map(|(_, launch)| launch).collect();
         }
 
         let left_out = |file| format!("{file} is left out: by its times, it is of another run.");

@@ -27,6 +27,7 @@ struct Found {
 /// The options of the run that a scenario takes. Any other that matters is named in a warning.
 pub(super) fn of(run: &RealRun, draft: &mut Draft) -> Values {
     let mut found = Found::default();
+    run.launches.iter().flat_map(|launch| &launch.options).for_each(|(name, value)| found.put(name, value));
     found.read_messages(run);
     if let Some(job) = &run.job {
         found.read_job(job);
@@ -39,12 +40,35 @@ pub(super) fn of(run: &RealRun, draft: &mut Draft) -> Values {
             .put(if fixed { MaxNumWorkers } else { NumWorkers }, if fixed { start.max(most) } else { start.min(most) });
     }
     let mut options = found.accepted(draft);
+    region(run).inspect(|region| options.state("region", *region));
     if options.get(MachineType.name()).is_none()
         && let Some(machine) = likeliest_machine(run, draft.streaming)
     {
         options.guess(MachineType.name(), &*machine, "a machine with the memory per vCPU that the job was billed for");
     }
     options
+}
+
+/// Where its workers ran.
+fn region<'a>(run: &'a RealRun) -> Option<&'a str> {
+    let zone = run
+        .messages
+        .after("Worker configuration: ")
+        .find_map(|text| text.trim_end_matches('.').split_once(" in "))
+        .map(|(_, zone)| zone);
+    let described = ["environment.workerZone", "environment.workerRegion", "location"]
+        .map(|path| run.job.as_ref().map(|job| job.get(path).text()));
+    let launched = ["worker_zone", "zone", "worker_region", "region"].map(|wanted| {
+        run.launches
+            .iter()
+            .flat_map(|launch| &launch.options)
+            .find(|(name, _)| *name == wanted)
+            .map(|(_, place)| place.as_str())
+    });
+    let is_a_place =
+        |place: &&str| place.contains('-') && place.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    let place = [zone].into_iter().chain(described).chain(launched).flatten().find(is_a_place)?;
+    Some(place.rsplit_once('-').filter(|(_, zone)| zone.len() == 1).map_or(place, |(region, _)| region))
 }
 
 /// The same, of options given as a JSON object.
@@ -123,6 +147,13 @@ impl Found {
 
         if job.get("environment.shuffleMode").text() == "VM_BASED" && !job.is_streaming() {
             self.put(Experiments, "shuffle_mode=appliance");
+        }
+        if job.get("environment.streamingMode").text().ends_with("AT_LEAST_ONCE") {
+            self.put(ServiceOptions, "streaming_mode_at_least_once");
+        }
+        if job.get("environment.useStreamingEngineResourceBasedBilling").is_true() {
+            self.put(EnableStreamingEngine, true);
+            self.put(ServiceOptions, "enable_streaming_engine_resource_based_billing");
         }
         let worker = job.get("environment.version.job_type").text();
         if job.sdk() == Some(Sdk::Java) && !worker.is_empty() {

@@ -4,10 +4,11 @@ use dfsim_core::{Sdk, Seconds};
 use jiff::Timestamp;
 
 use super::json::between;
-use super::{Job, Messages, Metrics, options};
+use super::{Job, Launch, Messages, Metrics, options};
 use crate::draft::{Draft, Kind, Observed, Step, Value};
 use crate::graph::Graph;
 use crate::guess;
+use crate::matching::Simulated;
 
 #[derive(Default)]
 pub(crate) struct RealRun<'a> {
@@ -16,11 +17,12 @@ pub(crate) struct RealRun<'a> {
     pub(super) job: Option<Job>,
     pub(super) metrics: Option<Metrics>,
     pub(super) messages: Messages,
+    pub(super) launches: Vec<Launch>,
 }
 
 impl RealRun<'_> {
     pub(super) fn start(&self) -> Option<Timestamp> {
-        self.job.as_ref().and_then(Job::start).or(self.messages.start())
+        self.job.as_ref().and_then(Job::start).or(self.messages.start().filter(|_| self.messages.reach_the_start()))
     }
 
     pub(super) fn end(&self) -> Option<Timestamp> {
@@ -35,7 +37,8 @@ impl RealRun<'_> {
     }
 
     pub(crate) fn sdk(&self) -> Option<Sdk> {
-        self.job.as_ref().and_then(Job::sdk).or(self.messages.sdk)
+        let launched = || self.launches.iter().find_map(|launch| launch.sdk);
+        self.job.as_ref().and_then(Job::sdk).or(self.messages.failure.sdk).or(self.messages.sdk).or_else(launched)
     }
 
     pub(crate) fn graph(&self) -> Option<Graph> {
@@ -63,11 +66,15 @@ impl RealRun<'_> {
             }
         }
         draft.streaming |= self.metrics.as_ref().is_some_and(|it| it.total("TotalStreamingDataProcessed").is_some());
+        let mut launched = self.launches.iter().flat_map(|launch| &launch.options);
+        draft.streaming |=
+            launched.any(|(name, value)| ["streaming", "enable_streaming_engine"].contains(name) && value == "true");
         if draft.streaming {
             guess::unbound_reads(&mut draft.steps);
         }
         draft.options = options::of(self, draft);
         self.time_the_pool(draft);
+        self.messages.failure.describe(draft);
 
         let lifetime = self.lifetime().filter(|_| draft.streaming);
         // The counts of a batch job that did not finish are not those of its input.
@@ -78,7 +85,7 @@ impl RealRun<'_> {
             draft.warnings.push("The metrics count the elements of none of these steps.".into());
         }
         if !draft.streaming && self.is_unfinished() {
-            let state = self.job.as_ref().map(Job::state).unwrap_or_default().to_lowercase();
+            let state = self.job.as_ref().map_or("failed", Job::state).to_lowercase();
             draft
                 .warnings
                 .push(format!("The job's state is {state:?}, not \"done\", so its times and counts are not used."));
@@ -115,7 +122,18 @@ impl RealRun<'_> {
     }
 
     fn is_unfinished(&self) -> bool {
-        self.job.as_ref().is_some_and(|job| !matches!(job.state(), "" | "DONE"))
+        self.job.as_ref().map_or(self.messages.failure.has_failed, |job| !matches!(job.state(), "" | "DONE"))
+    }
+
+    /// Makes the draft, which has its guesses, die as this run did.
+    pub(crate) fn reproduce_failure(&self, draft: &mut Draft, run: &mut Simulated) {
+        if !self.succeeded() {
+            self.messages.failure.reproduce(draft, run);
+        } else if self.messages.failure.is_told() {
+            draft.warnings.push(
+                "The job succeeded, but its log shows trouble on the way, whose retries are in its times.".into(),
+            );
+        }
     }
 
     /// From the first worker, or else the start, until the metrics were taken.
@@ -152,14 +170,14 @@ impl RealRun<'_> {
         if let Some(metrics) = &self.metrics {
             // A streaming job's totals are scaled to the time that the scenario covers.
             let scale = if draft.streaming { self.lifetime().map(|it| STREAMING_DURATION / it) } else { Some(1.0) };
-            if let Some(vcpu_seconds) = metrics.total("TotalVcpuTime").filter(|_| !draft.streaming) {
-                observed.values.state("vcpu_hours", Value::Number(vcpu_seconds / Seconds::HOUR.0));
+            if let Some((vcpu_seconds, scale)) = metrics.total("TotalVcpuTime").zip(scale) {
+                observed.values.state("vcpu_hours", Value::Number(vcpu_seconds * scale / Seconds::HOUR.0));
             }
             let names = self.job.as_ref().map(Job::names).unwrap_or_default();
             let times = metrics.wall_times(&draft.steps, &names).into_iter();
             observed.wall_time = times.filter_map(|(step, time)| Some((step, time * scale?))).collect();
             if draft.streaming {
-                observed.note.push_str(&format!(" Wall times are for {STREAMING_DURATION} of it."));
+                observed.note.push_str(&format!(" Totals are for {STREAMING_DURATION} of it."));
             }
         }
         let measured = !observed.values.is_empty() || !observed.wall_time.is_empty();

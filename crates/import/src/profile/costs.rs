@@ -11,7 +11,8 @@ const LEAST_MEMORY: Bytes = Bytes(2e6);
 const LEAST_SETUP: Seconds = Seconds(0.02);
 const LEAST_BUNDLE_TIME: Seconds = Seconds(5e-3);
 /// Waiting, as a share of CPU time.
-const LEAST_WAIT: f64 = 0.02;
+const LEAST_WAIT: f64 = 0.05;
+const LEAST_RARE_WAIT: Seconds = Seconds(0.2);
 /// Costs from fewer elements than this are guesses.
 const FEW_ELEMENTS: f64 = 30.0;
 
@@ -37,11 +38,22 @@ pub(super) fn apply(measured: &[Measured], growth: &[f64], sdk: &SdkCosts, draft
     let emits = |at: usize, what: &str| draft.steps[at].values.get("emits") == Some(&what.into());
     // The scenario counts a grouping's values where the pipeline passes groups.
     let passed = |at: usize| if emits(at, "values") { measured[at].input } else { measured[at].output };
+    // The values that a join would have had in the sample, if its inputs had been in the proportions of the full job.
+    let in_proportion = |at: usize| {
+        let counts = || {
+            draft.steps[at]
+                .inputs
+                .iter()
+                .map(|&input| (measured[input].output.unwrap_or_default().count, growth[input]))
+        };
+        let (sample, full): (f64, f64) = (counts().map(|it| it.0).sum(), counts().map(|it| it.0 * it.1).sum());
+        if emits(at, "values") && sample > 0.0 { full / growth[at] / sample } else { 1.0 }
+    };
     let mut elements = Vec::new();
     let mut work = vec![Work::default(); measured.len()];
     for (at, (step, seen)) in draft.steps.iter().zip(measured).enumerate() {
         let real = if step.kind.is_source() { seen.output } else { seen.input }.unwrap_or_default().count;
-        let inputs = step.inputs.iter().filter_map(|input| passed(*input)).map(|flow| flow.count);
+        let inputs = step.inputs.iter().filter_map(|&input| Some(passed(input)?.count * in_proportion(input)));
         elements.push(if step.kind.is_source() { real } else { inputs.sum() });
         // A join's own transforms on either side of its shuffle all work on its values.
         for transform in seen.working(if step.kind == Kind::GroupByKey { 0.0 } else { real }) {
@@ -154,8 +166,16 @@ fn describe_time(step: &mut Step, seen: &Measured, work: Work, elements: f64, gr
         // The spread of a time so short is that of the clock and the caches.
         set("cpu", cpu, if cpu > 10.0 * model.element_cpu.0 { work.cpu_variance } else { 0.0 });
     }
-    if waits && work.wait > LEAST_WAIT * work.cpu && work.wait > LEAST_BUNDLE_TIME.0 {
+    // A few pauses make a total that is no larger than its own error. They may be the computer's, or rare calls.
+    let is_steady = work.wait > 3.0 * work.wait_variance.sqrt() || elements < FEW_ELEMENTS;
+    if waits && is_steady && work.wait > LEAST_WAIT * work.cpu && work.wait > LEAST_SETUP.0 {
         set("wait", per_element(work.wait), work.wait_variance);
+    } else if waits && work.wait > work.cpu.max(LEAST_RARE_WAIT.0) {
+        step.values.guess(
+            "wait",
+            Seconds(per_element(work.wait)),
+            "from a few long pauses; take it out if the step calls nothing",
+        );
     }
     let gil = (work.locked / work.cpu * 100.0).round() / 100.0;
     if cpu > 0.0 && gil < 1.0 {

@@ -22,7 +22,10 @@ pub(super) fn apply(measured: &[Measured], growth: &mut [f64], draft: &mut Draft
         growth[at] = match step.kind {
             Kind::GroupByKey if keys.is_some_and(|keys| emits_values(measured, at, keys)) => {
                 step.values.measure("emits", "values", "later steps make an output for each value");
-                times
+                // A join's outputs follow its largest input, and not the sum of them all.
+                let largest =
+                    step.inputs.iter().max_by(|a, b| (count(a) * growth[**a]).total_cmp(&(count(b) * growth[**b])));
+                largest.map_or(times, |input| growth[*input])
             }
             Kind::GroupByKey => {
                 step.values.measure("emits", "keys", SOURCE);

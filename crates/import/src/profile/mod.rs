@@ -1,6 +1,7 @@
 //! What the Python package measured in one local run of a pipeline, turned into the costs of the full job.
 
 mod costs;
+mod findings;
 mod keys;
 mod measurements;
 mod size;
@@ -64,6 +65,7 @@ impl Profile {
         draft.options = options::stated(Json(&sample.options), draft);
         keys::apply(&measured, &mut growth, draft);
         costs::apply(&measured, &growth, &sdk, draft);
+        draft.findings = findings::of(&measured, &growth, &draft.steps);
         Ok(())
     }
 

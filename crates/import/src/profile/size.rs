@@ -151,7 +151,7 @@ impl ByRead {
             let found = [main(Kind::Read), main(Kind::Create)].into_iter().find(|it: &Vec<_>| !it.is_empty());
             return found.ok_or("the pipeline has no main input; name the read to size, as in Read=2TB".into());
         };
-        sources().find(|(_, step)| step.name == *name).map(|(at, _)| vec![at]).ok_or_else(|| {
+        sources().find(|(_, step)| step.name == *name || step.label == *name).map(|(at, _)| vec![at]).ok_or_else(|| {
             let names: Vec<_> = sources().map(|(_, step)| &*step.name).collect();
             match nearest(name, names.iter().copied()) {
                 Some(near) => format!("the pipeline has no read {name:?}; did you mean {near:?}?"),

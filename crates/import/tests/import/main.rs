@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod exports;
+mod failures;
+mod logs;
 mod pipelines;
 mod proto;
 

@@ -151,3 +151,16 @@ fn a_write_says_where_it_goes() {
     assert_eq!(writing(bigquery, "BigQueryBatchFileLoads/WriteRecordsToFile"), "bigquery_file_loads");
     assert_eq!(writing("apache_beam.io.parquetio.WriteToParquet", "WriteBundles"), "parquet");
 }
+
+#[test]
+fn opening_files_is_no_second_source() {
+    let matching = vec![primitive("impulse", "Match/Impulse", &[]), par_do("Match/MatchAll", "Match/Impulse")];
+    let steps = [
+        composite("", "Match", matching).class("apache_beam.io.fileio.MatchFiles"),
+        composite("", "Open", vec![par_do("Open/Fn", "Match/MatchAll")]).class("apache_beam.io.fileio.ReadMatches"),
+        par_do("Parse", "Open/Fn"),
+    ];
+    let job = imported(&[&pipeline(&steps, &[])]);
+    assert_eq!(["Match", "Open", "Parse"].map(|step| job.text(&format!("step.{step}.kind"))), ["read", "", ""]);
+    assert!(job.is_guess("step.Match.elements") && job.is_guess("step.Parse.fanout"));
+}

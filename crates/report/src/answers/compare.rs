@@ -137,7 +137,10 @@ fn charts(cases: &[Case]) -> Vec<Chart> {
         let chart = Chart::new(
             name,
             format!("{label} over time"),
-            Axis::new("Time since submission", Unit::Time),
+            Axis::of_run(
+                cases[0].clock.filter(|_| cases.iter().all(|case| case.clock == cases[0].clock)),
+                base.overhead,
+            ),
             Axis::new(label, unit),
         );
         chart.note(note).with_all(lines)

@@ -68,7 +68,7 @@ fn trials(fixes: &[Fix], cheapest: Option<usize>, no_help: &[Fix], explanation: 
         ["", "Change", time, price, "Memory"].into_iter().chain(shows_clearing.then_some("Catches up in")),
         rows,
     );
-    let commands = named.iter().map(|(name, fix)| format!("{name}: {}", how(&fix.set, &fix.flags)));
+    let commands = named.iter().map(|(name, fix)| format!("{name}: {}", how(&fix.set, &fix.flags, &fix.terraform)));
     // A fix is not to blame for a goal that the job already missed.
     let harms = named.iter().flat_map(|(name, fix)| {
         let is_new = |miss: &&Verdict| explanation.misses.iter().all(|old| old.goal != miss.goal);

@@ -22,7 +22,7 @@ pub fn forecast(name: &str, target: &Target, forecast: &Forecast) -> Document {
             |carry| {
                 let total = carry.total_usd.map(|total| format!(" With that from month {} on, the total is {}.", month.month, usd(total)));
                 let text = format!("In month {}: {}{}", carry.month, described(&carry.choice), total.unwrap_or_default());
-                vec![Block::Text(text), Block::Code(how(&carry.choice.set, &carry.choice.flags))]
+                vec![Block::Text(text), Block::Code(how(&carry.choice.set, &carry.choice.flags, &carry.choice.terraform))]
             },
         );
         document.section("What would carry it through", carry);

@@ -44,7 +44,7 @@ fn joined(mut object: Value, more: Value) -> Value {
 pub fn explanation(it: &Explanation) -> Value {
     let fix = |it: &Fix| {
         let action = it.actions.iter().map(action).collect::<Vec<_>>().join(". ");
-        json!({ "action": action, "set": it.set, "flags": it.flags, "misses": verdicts(&it.misses), "result": it.result })
+        json!({ "action": action, "set": it.set, "flags": it.flags, "terraform": it.terraform, "misses": verdicts(&it.misses), "result": it.result })
     };
     let findings = it.findings.iter().map(|finding| {
         let marked = |(place, it)| joined(json!({ "cheapest": finding.cheapest() == Some(place) }), fix(it));
@@ -64,8 +64,8 @@ pub fn explanation(it: &Explanation) -> Value {
     })
 }
 
-fn choice(Choice { set, flags, autoscaling, misses, odds, result }: &Choice) -> Value {
-    json!({ "set": set, "flags": flags, "autoscales": autoscaling.is_some(), "misses": verdicts(misses), "odds": odds, "result": result })
+fn choice(Choice { set, flags, terraform, autoscaling, misses, odds, result }: &Choice) -> Value {
+    json!({ "set": set, "flags": flags, "terraform": terraform, "autoscales": autoscaling.is_some(), "misses": verdicts(misses), "odds": odds, "result": result })
 }
 
 pub fn plan(it: &Plan) -> Value {

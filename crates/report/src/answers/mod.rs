@@ -36,7 +36,14 @@ const ANSWER: &str = "answer.json";
 
 /// Every file that [`files`] may give.
 pub fn file_names() -> Vec<String> {
-    let charts = [&compare::CHARTS[..], &uncertainty::CHARTS, &fleet::CHARTS, &[explain::CHART, plan::CHART]].concat();
+    let charts = [
+        &compare::CHARTS[..],
+        &uncertainty::CHARTS,
+        &fleet::CHARTS,
+        &crate::calibration::CHARTS,
+        &[explain::CHART, plan::CHART],
+    ]
+    .concat();
     crate::file_names(&[PAGE, SUMMARY, ANSWER], &charts)
 }
 
@@ -121,15 +128,13 @@ fn missed(misses: &[Verdict]) -> Vec<String> {
 }
 
 /// How to make a change: Dataflow's flags for its options, and `--set` for the rest, which only dfsim takes.
-fn how(set: &Set, flags: &[String]) -> String {
+fn how(set: &Set, flags: &[String], terraform: &Option<String>) -> String {
     let rest =
         set.iter().filter(|(path, _)| path.contains('.')).map(|(path, value)| format!("{path}={}", plain_value(value)));
     let rest: Vec<String> = rest.flat_map(|entry| ["--set".into(), entry]).collect();
     let between = (!rest.is_empty() && !flags.is_empty()).then_some("--");
     let line = shell(rest.iter().map(String::as_str).chain(between).chain(flags.iter().map(String::as_str)));
-    if flags.iter().any(|flag| flag.ends_with('=')) {
-        line + "  # in a launch, leave out what is empty here"
-    } else {
-        line
-    }
+    let is_taken_out = flags.iter().any(|flag| flag.ends_with('='));
+    let line = if is_taken_out { line + "  # in a launch, leave out what is empty here" } else { line };
+    terraform.iter().fold(line, |line, arguments| format!("{line}\n{arguments}"))
 }

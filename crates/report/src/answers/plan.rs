@@ -17,7 +17,7 @@ const RUNNER_UP: usize = 6;
 pub fn plan(name: &str, target: &Target, plan: &Plan) -> Document {
     let [time, price] = labels(plan.current.result.streaming.is_some());
     let mut document = Document::new(format!("{name}: a plan"), verdict(plan));
-    let flags = |choice: &Choice| Block::Code(how(&choice.set, &choice.flags));
+    let flags = |choice: &Choice| Block::Code(how(&choice.set, &choice.flags, &choice.terraform));
 
     if let Some(best) = &plan.best {
         document.blocks.extend((!best.set.is_empty()).then(|| flags(best)));
@@ -102,7 +102,7 @@ fn on_gpus(gpus: &OnGpus, best: &Choice) -> Vec<Block> {
         OnGpus::Compared(None) => vec![Block::Text(format!("No pool {other} was found that meets the target."))],
         OnGpus::Compared(Some(choice)) => {
             let text = format!("The cheapest {other}: {}{}", described(choice), against(choice, best, "the plan"));
-            vec![Block::Text(text), Block::Code(how(&choice.set, &choice.flags))]
+            vec![Block::Text(text), Block::Code(how(&choice.set, &choice.flags, &choice.terraform))]
         }
         OnGpus::BreakEven(points) => {
             let told = points.iter().map(|BreakEven { steps, gpu, machine_type, holds_model, speed_up }| {

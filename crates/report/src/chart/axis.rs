@@ -1,6 +1,7 @@
 //! Axes: their units, their range, and where the ticks go.
 
 use dfsim_core::{Bytes, Seconds};
+use dfsim_scenario::Clock;
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
@@ -39,6 +40,8 @@ pub enum Scale {
     Over(Vec<f64>),
     /// The values are indices into these. On the y axis the first is at the top.
     Names(Vec<String>),
+    /// The values are seconds after this moment, and are shown as clock times.
+    Clock(Clock),
 }
 
 impl Unit {
@@ -85,6 +88,16 @@ impl Axis {
         Self::new(label, Unit::Count).scale(Scale::Names(names.into_iter().map(Into::into).collect()))
     }
 
+    /// For a run's moments, by the traffic's own clock if it has one. The traffic begins `lead` into the run.
+    pub fn of_run(clock: Option<Clock>, lead: Seconds) -> Self {
+        match clock {
+            Some(clock) => {
+                Self::new("Time", Unit::Time).scale(Scale::Clock(Clock { local: clock.local - lead.0, ..clock }))
+            }
+            None => Self::new("Time since submission", Unit::Time),
+        }
+    }
+
     pub fn scale(self, scale: Scale) -> Self {
         Self { scale, ..self }
     }
@@ -92,6 +105,9 @@ impl Axis {
     pub(super) fn show(&self, value: f64) -> String {
         match &self.scale {
             Scale::Names(names) => names.get(value as usize).cloned().unwrap_or_default(),
+            Scale::Clock(zero) => {
+                clock_time(zero.local + value, if zero.utc.is_some() { "%b %-d, %H:%M" } else { "%H:%M" })
+            }
             _ => self.unit.show(value),
         }
     }
@@ -107,6 +123,7 @@ impl Axis {
                 log: false,
                 ticks: names.iter().enumerate().map(|(i, name)| (i as f64, name.clone())).collect(),
             },
+            Scale::Clock(zero) => self.by_the_clock(*zero, most.max(1.0), ticks),
             Scale::Over(values) if !values.is_empty() => self.ticked_at(values, ticks),
             Scale::Wide if least > 0.0 && most > 50.0 * least => self.logarithmic(least, most, ticks),
             Scale::Fitted if most > least => {
@@ -135,6 +152,20 @@ impl Axis {
             log: false,
             ticks: marks.into_iter().map(|mark| (mark * decade * size, label(mark * decade))).collect(),
         }
+    }
+
+    fn by_the_clock(&self, zero: Clock, most: f64, ticks: usize) -> Ruler {
+        const MINUTES: [f64; 14] = [1., 2., 5., 10., 15., 30., 60., 120., 180., 360., 720., 1440., 2880., 10_080.];
+        let (day, fits) = (Seconds::DAY.0, |step: &f64| most / step <= ticks.max(3) as f64);
+        let step =
+            MINUTES.map(|minutes| minutes * 60.0).into_iter().find(fits).unwrap_or((most / day / 3.0).ceil() * day);
+        let marks = ((zero.local / step).ceil() as i64..)
+            .map(|mark| mark as f64 * step)
+            .take_while(|at| at - zero.local <= most);
+        let label = |at: f64| clock_time(at, if at % day == 0.0 && zero.utc.is_some() { "%b %-d" } else { "%H:%M" });
+        let from = zero.utc.map_or(String::new(), |_| clock_time(zero.local + most.min(600.0), ", from %b %-d %Y"));
+        let ticks = marks.map(|at| (at - zero.local, label(at))).collect();
+        Ruler { title: format!("{}{from}", self.label), range: (0.0, most), log: false, ticks }
     }
 
     fn logarithmic(&self, least: f64, most: f64, ticks: usize) -> Ruler {
@@ -182,6 +213,12 @@ impl Axis {
             ticks: values.iter().map(|&value| (value, self.unit.show(value))).collect(),
         }
     }
+}
+
+fn clock_time(seconds: f64, format: &str) -> String {
+    jiff::Timestamp::from_second(seconds.round() as i64)
+        .map(|time| time.strftime(format).to_string())
+        .unwrap_or_default()
 }
 
 /// An axis fitted to its data.

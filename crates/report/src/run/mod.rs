@@ -22,7 +22,7 @@ use dfsim_study::spread::Spread;
 use dfsim_study::target::misses;
 use serde::Serialize;
 
-use crate::chart::Chart;
+use crate::chart::{Axis, Chart};
 use crate::document::{Block, Document, Tone};
 use crate::text::shorten;
 use crate::{File, PAGE, answers};
@@ -32,6 +32,7 @@ const RESULT: &str = "result.json";
 /// A stage's number and steps, in a few words: `2. Group → … → Write`.
 pub fn stage_name(run: &Run, stage: usize) -> String {
     let steps = match run.stages[stage].steps.as_slice() {
+        [] => format!("{} (its shuffle)", shorten(&run.stages[stage].origin_step, 30)),
         [first, _, _, .., last] => [first.as_str(), "…", last].map(|name| shorten(name, 20)).join(" → "),
         steps => steps.iter().map(|name| shorten(name, 45 / steps.len())).collect::<Vec<_>>().join(" → "),
     };
@@ -104,7 +105,8 @@ impl<'a> Report<'a> {
             });
         page.section("What limits it", findings);
         self.add_replicas(&mut page);
-        page.section("Over time", [Block::Charts(over_time(run))]);
+        let by_the_clock = |chart| Chart { x: Axis::of_run(scenario.clock(), run.overhead), ..chart };
+        page.section("Over time", [Block::Charts(over_time(run).into_iter().map(by_the_clock).collect())]);
         let pipeline = Block::Figure(pipeline::figure(run));
         page.section("Stages", [pipeline, Block::Charts(charts::stages(run)), Block::Table(tables::stages(run, 50))]);
         page.section("Pools", [Block::Table(tables::pools(run).at_most(50))]);

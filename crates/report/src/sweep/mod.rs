@@ -51,6 +51,8 @@ pub fn files(scenario: &Scenario, sweep: &Sweep, command: &str) -> Vec<File> {
         if let Some((point, run)) = view.sound().next() {
             let flags = scenario.flags(&sweep.points[point].set);
             let flags = shell(flags.iter().map(String::as_str));
+            let flags =
+                scenario.terraform(&sweep.points[point].set).iter().fold(flags, |line, more| format!("{line}\n{more}"));
             document.section(
                 "The best point",
                 [Block::Text(view.name(point)), Block::Code(flags), Block::Facts(facts(run))],

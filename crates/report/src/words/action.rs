@@ -30,6 +30,7 @@ fn parts(Action { change, name, sdk }: &Action) -> [String; 3] {
         Threads(n) => (format!("run {} a worker", count(n, "thread")), String::new()),
         FasterFamily => (format!("use a faster family: {name}"), String::new()),
         MoreMemory => (format!("use more memory: {name}"), String::new()),
+        RoomForAGuess => (format!("use {name}, with room for twice the guessed memory in any scope"), String::new()),
         LessMemory => (format!("use less memory: {name}"), String::new()),
         BiggerMachine => (format!("use a bigger machine: {name}"), String::new()),
         PrimeMemory(gib) => (format!("ask Prime for {gib} GiB a worker"), String::new()),

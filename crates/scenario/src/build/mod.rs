@@ -11,6 +11,7 @@ mod sink;
 mod step;
 
 pub(crate) use prices::{assumed_shuffle_tiers, region};
+pub(crate) use read::profile;
 
 use dfsim_core::{
     Bytes, BytesPerSecond, Job, Kind, Machine, Mode, Model, Prices, Provenance, Quantity, Sdk, Seconds, Step,

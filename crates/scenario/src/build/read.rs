@@ -1,5 +1,7 @@
 //! A `read` step: files, or traffic.
 
+use std::sync::Arc;
+
 use dfsim_core::{FileFormat, Files, Kind, Seconds, Source, Stream, Traffic};
 
 use super::panes;
@@ -8,6 +10,7 @@ use crate::field::Field;
 use crate::limits::{MAX_ELEMENTS, MAX_RATE};
 use crate::node::Node;
 use crate::source;
+use crate::traffic::Profile;
 
 const BOUNDED: &[&str] = &["files", "format", "initial_splits", "span", "splittable", "reports_progress"];
 const UNBOUNDED: &[&str] = &["partitions", "backlog", "late"];
@@ -82,14 +85,13 @@ fn traffic(node: Field, files: &source::Source, scaled: &dyn Fn(f64) -> Checked<
     if node.is_list() {
         return steps(node, scaled).map(Traffic::Steps);
     }
-    if node.get("csv").or(node.get("column")).or(node.get("per")).is_some() {
-        let file = node.need("csv", "\"traffic.csv\"")?;
-        let profile =
-            files.traffic(file.as_text(), node.stated::<&str>("column")).map_err(|problem| problem.at(&file.origin))?;
-        let per: f64 = node.value("per");
+    if let Some(profile) = profile(node, files)? {
+        let per =
+            node.stated("per").map_or_else(|| profile.per.clone().map_err(|problem| problem.at(&node.origin)), Ok)?;
         return profile
+            .rates
             .iter()
-            .map(|&(at, rate)| Ok((at, scaled(rate / per)?)))
+            .map(|&(at, rate)| Ok((at, scaled(rate / per.0)?)))
             .collect::<Checked<_>>()
             .map(Traffic::Steps);
     }
@@ -103,6 +105,19 @@ fn traffic(node: Field, files: &source::Source, scaled: &dyn Fn(f64) -> Checked<
         return Err(problem.help("for sharper peaks, list the rates: [{ at = \"0 s\", rate = \"1000/s\" }, ...]"));
     }
     Ok(Traffic::Wave { mean: scaled(mean)?, peak: scaled(peak.as_number())?, period: node.value("period") })
+}
+
+/// The file that a `rate` names, if it names one.
+pub(crate) fn profile(rate: Field, files: &source::Source) -> Checked<Option<Arc<Profile>>> {
+    if rate.is_list() || ["file", "csv", "column", "per", "dates"].iter().all(|key| rate.get(key).is_none()) {
+        return Ok(None);
+    }
+    let file = rate.get("csv").map_or_else(|| rate.need("file", "\"traffic.csv\""), Ok)?;
+    if let Some(other) = rate.get("file").filter(|_| rate.get("csv").is_some()) {
+        return Err(other.key_problem("`file` and `csv` are one key").help("keep one"));
+    }
+    let profile = files.traffic(file.as_text(), rate.stated("column"), rate.stated("dates"));
+    profile.map(Some).map_err(|problem| problem.at(&file.origin))
 }
 
 fn steps(list: Field, scaled: &dyn Fn(f64) -> Checked<f64>) -> Checked<Vec<(Seconds, f64)>> {

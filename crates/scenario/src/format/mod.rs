@@ -13,7 +13,7 @@ use crate::pipeline_option::PipelineOption::{MaxNumWorkers, MinNumWorkers, Utili
 use crate::presets::PRESETS;
 use crate::shape::*;
 use crate::units::Unit;
-use crate::words::{JobMode, ModelPreset, Template, Word};
+use crate::words::{JobMode, ModelPreset, Outcome, Template, Word};
 use crate::{catalogue, prices};
 
 const VERSION: f64 = 1.0;
@@ -201,6 +201,8 @@ fn observed() -> Shape {
         key("cpu_utilization", share(), "The mean busy share of the vCPUs"),
         key("workers", count(1.0, MAX_WORKERS), "The peak"),
         key("wall_time", named(scaled(Unit::Time, 0.0, 1e15)), "By step, as the console shows it"),
+        key("outcome", choice::<Outcome>(), "How it ended. One that ran out of memory needed more than its peak"),
+        key("monitoring", list(Shape::Text), "Streaming: saved replies of Cloud Monitoring, beside the scenario"),
     ])
 }
 

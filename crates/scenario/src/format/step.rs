@@ -6,7 +6,7 @@ use crate::limits::{MAX_ELEMENTS, MAX_RATE, MAX_SLOW_ELEMENTS};
 use crate::shape::*;
 use crate::units::Unit;
 use crate::words::StepKind::{self, *};
-use crate::words::{Via, Word};
+use crate::words::{Dates, Via, Word};
 
 pub(super) const MEMORY: [(&str, &str); 8] = [
     ("per_worker", "Shared by all the processes of a VM"),
@@ -214,11 +214,13 @@ fn traffic() -> Shape {
         key("mean", rate(), "A steady rate, or a wave's mean"),
         key("peak", rate(), "A wave's top, at most twice its mean"),
         key("period", time_from(1.0), "A wave's length").or("1 day"),
-        key("csv", Shape::Text, "A file beside the scenario, of times and rates"),
+        key("file", Shape::Text, "A file beside the scenario: a table of times and rates, or a Cloud Monitoring reply"),
+        key("csv", Shape::Text, "Another name for `file`"),
+        key("dates", choice::<Dates>(), "Which comes first in a date such as 01/02/2026"),
         key("column", Shape::Text, "The heading of its rates, if it has several columns of numbers"),
-        key("per", time_from(1e-3), "The time that its rates are per").or("1 s"),
+        key("per", time_from(1e-3), "The time that its rates are per; as its heading says, or else 1 s"),
     ];
-    let forms: &[&[&str]] = &[&["mean", "peak", "period"], &["csv", "column", "per"]];
+    let forms: &[&[&str]] = &[&["mean", "peak", "period"], &["file", "csv", "column", "per", "dates"]];
     Shape::Either(vec![short(keys, Table { forms, ..Table::default() }), list(table(step))])
 }
 

@@ -4,6 +4,7 @@ mod docs;
 mod file;
 mod flags;
 mod gpus;
+mod launchers;
 mod machines;
 mod modules;
 mod options;

@@ -17,7 +17,7 @@ const LEAST_SLOPE: f64 = 0.02;
 /// The steps that take most time come first.
 pub(super) fn candidates(scenario: &Scenario, job: &Job, run: &Run, trials: &[Trial]) -> Result<Vec<Unknown>, Error> {
     let is_seen = |measure| trials.iter().flat_map(|trial| &trial.figures).any(|(it, _)| *it == measure);
-    let memory_seen = is_seen(Measure::PeakMemory);
+    let memory_seen = trials.iter().flat_map(|trial| &trial.figures).any(|(it, _)| it.is_of_memory());
     let stated = |step: &Step| {
         let memory = step.memory;
         let gpu = step.gpu.unwrap_or_default();
@@ -49,6 +49,15 @@ pub(super) fn candidates(scenario: &Scenario, job: &Job, run: &Run, trials: &[Tr
         let maps = steps.iter().filter(|step| matches!(step.kind, Kind::Map { .. }));
         paths.extend(maps.map(|step| format!("step.{}.cpu", step.name)));
     }
+    if memory_seen && !paths.iter().any(|path| path.contains(".memory.")) {
+        let held = steps.iter().flat_map(|step| stated(step)).filter(|path| path.contains(".memory."));
+        let costliest = steps.iter().find(|step| matches!(step.kind, Kind::Map { .. })).unwrap_or(&steps[0]);
+        let held: Vec<_> = held.collect();
+        paths.splice(
+            0..0,
+            if held.is_empty() { vec![format!("step.{}.memory.per_process", costliest.name)] } else { held },
+        );
+    }
     if is_seen(Measure::ComputeUnits) {
         // A small job's units are mostly those of its hours.
         let by_hour = job.model.engine_units_per_hour * 2.0 > Measure::ComputeUnits.of(run);
@@ -68,7 +77,9 @@ pub(super) fn keep_what_matters(fit: &mut Fit) {
     let slopes = fit.slopes();
     let mut ranked: Vec<_> = slopes.iter().map(|slope| length(slope)).zip(fit.unknowns.drain(..)).collect();
     ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    let matters = |(rank, (slope, _)): &(usize, (f64, Unknown))| *rank == 0 || *slope >= LEAST_SLOPE;
+    // Memory that no step states starts far too low as well.
+    let is_new = |it: &Unknown| it.path.contains(".memory.") && it.number.value.is_none_or(|size| size == 0.0);
+    let matters = |(rank, (slope, it)): &(usize, (f64, Unknown))| *rank == 0 || *slope >= LEAST_SLOPE || is_new(it);
     fit.unknowns = ranked.into_iter().enumerate().filter(matters).take(MOST_FITTED).map(|(_, (_, it))| it).collect();
 }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Measure;
 use super::fit::{Fit, Trial};
 use super::solve::{inverse, length, normal};
+use crate::target::misses;
 
 /// The least error that a figure is taken to have. Assumed: real runs of one job differ by a few percent.
 pub const NOISE: f64 = 0.03;
@@ -91,7 +92,11 @@ impl Certainty {
             let set = first.set.clone().into_iter().chain(change.clone()).collect();
             let trials = [Trial { set, figures: measures.iter().map(|measure| (measure.clone(), 1.0)).collect() }];
             let other = Fit { trials: &trials, unknowns: fit.unknowns.clone(), ..*fit };
-            let works = other.simulate(&fit.at(), &trials[0]).is_ok_and(|run| run.failure.is_none());
+            let is_bearable = |run: &Run| {
+                run.streaming.is_none() || change.is_empty() || misses(&fit.scenario.target(), run).is_empty()
+            };
+            let works =
+                other.simulate(&fit.at(), &trials[0]).is_ok_and(|run| run.failure.is_none() && is_bearable(&run));
             works.then(|| other.slopes())
         };
 
@@ -106,7 +111,7 @@ impl Certainty {
         };
         let further = |change: Set| {
             // The console shows these two of any run, whatever was read off the first.
-            let main = if run.streaming.is_some() { Measure::Throughput } else { Measure::Duration };
+            let main = if run.streaming.is_some() { Measure::CpuUtilization } else { Measure::Duration };
             let memory = first.figures.iter().map(|(it, _)| it.clone()).filter(|it| *it == Measure::PeakMemory);
             let measures: Vec<_> = [main].into_iter().chain(memory).collect();
             let slopes = slopes_of(&change, &measures)?;
@@ -147,20 +152,23 @@ fn unread(fit: &Fit, run: &Run) -> Vec<Vec<Measure>> {
 
 /// Runs that users can launch by changing one option.
 fn changes(fit: &Fit, run: &Run) -> Vec<Set> {
-    let threads = HarnessThreads.name();
-    let per_process = run.streaming.is_some() && run.worker.processes > 1;
-    let now = i64::from(run.worker.threads / if per_process { run.worker.processes } else { 1 });
+    let (threads, now) = (HarnessThreads.name(), i64::from(run.worker.threads));
     let workers = i64::from(run.workers_peak);
     let fixed =
         |workers: i64| vec![(NumWorkers.name(), Value::from(workers)), (AutoscalingAlgorithm.name(), "NONE".into())];
     let scale = fit.scenario.with(&fit.trials[0].set).ok().and_then(|it| it.number("job.scale").ok()?.value);
-    let options = [
-        vec![(threads, (now * 4).into())],
-        vec![(threads, (now / 4).max(1).into())],
-        vec![(threads, (now * 16).into())],
-        fixed(workers * 4),
-        fixed((workers / 4).max(1)),
-        vec![("job.scale", (scale.unwrap_or(1.0) / 10.0).into())],
-    ];
+    // A stream in production must keep up whichever of the values in doubt are true, so it only gets more workers.
+    let options = if run.streaming.is_some() {
+        vec![fixed(workers * 2)]
+    } else {
+        vec![
+            vec![(threads, (now * 4).into())],
+            vec![(threads, (now / 4).max(1).into())],
+            vec![(threads, (now * 16).into())],
+            fixed(workers * 4),
+            fixed((workers / 4).max(1)),
+            vec![("job.scale", (scale.unwrap_or(1.0) / 10.0).into())],
+        ]
+    };
     options.into_iter().map(|set| set.into_iter().map(|(path, value)| (path.to_owned(), value)).collect()).collect()
 }

@@ -87,7 +87,8 @@ impl Fit<'_> {
     pub(super) fn simulate(&self, at: &[f64], trial: &Trial) -> Result<Run, Error> {
         self.simulations.fetch_add(1, Ordering::Relaxed);
         self.progress.advance();
-        self.scenario.with(&self.set(at))?.with(&trial.set)?.simulate(Detail::NONE)
+        let timeline = trial.figures.iter().any(|(measure, _)| matches!(measure, Measure::Stretch(..)));
+        self.scenario.with(&self.set(at))?.with(&trial.set)?.simulate(Detail { timeline, trace: false })
     }
 
     fn residuals(&self, at: &[f64]) -> Vec<f64> {
@@ -134,6 +135,24 @@ impl Fit<'_> {
             let shows = |by: &f64| (FLAT..NO_FIGURE / 2.0).contains(&length(&self.change(&here, axis, *by)));
             self.unknowns[axis].edge = EDGES.into_iter().find(shows);
         }
+    }
+
+    /// For each figure, whether it is well off and stays so however far each unknown moves.
+    pub(super) fn unmoved(&self) -> Vec<bool> {
+        let here = self.residuals(&self.at());
+        let mut unmoved: Vec<_> = here.iter().map(|error| (FLAT..NO_FIGURE).contains(&error.abs())).collect();
+        for (axis, by) in (0..self.unknowns.len()).flat_map(|axis| [(axis, 2.3), (axis, -2.3), (axis, 4.6)]) {
+            if !unmoved.contains(&true) {
+                break;
+            }
+            let changes = self.change(&here, axis, by).into_iter().zip(&here);
+            for (unmoved, (change, error)) in unmoved.iter_mut().zip(changes) {
+                // A value under which the job fails says nothing of the figure.
+                *unmoved &= (error + change).abs() > error.abs() * 0.7 && (error + change) * error > 0.0
+                    || error + change >= NO_FIGURE;
+            }
+        }
+        unmoved
     }
 
     fn change(&self, here: &[f64], axis: usize, by: f64) -> Vec<f64> {

@@ -13,8 +13,8 @@ pub use rewrite::rewrite;
 
 use std::sync::atomic::AtomicUsize;
 
-use dfsim_core::Failure;
-use dfsim_scenario::{Error, Scenario, Set, Value};
+use dfsim_core::{Failure, Job, Run, Seconds};
+use dfsim_scenario::{Error, Metric, Observed, Scenario, Set, Value, Watched};
 use serde::Serialize;
 
 use crate::Progress;
@@ -26,6 +26,8 @@ const SEARCH: usize = 70;
 const MAX_FITTED: usize = 100;
 /// An error, as a root mean square, beyond which the scenario does not explain the runs.
 const MISFIT: f64 = 0.05;
+/// A peak above this share of the VM is one at which it may have died.
+const AT_THE_LIMIT: f64 = 0.95;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Calibration {
@@ -33,6 +35,7 @@ pub struct Calibration {
     pub set: Set,
     pub values: Vec<Fitted>,
     pub residuals: Vec<Residual>,
+    pub curves: Vec<Curve>,
     /// Whether the fitted scenario comes within about 5% of the observed figures.
     pub matches: bool,
     /// Whether the paths were chosen here, for lack of a `[calibrate]` table.
@@ -53,6 +56,18 @@ pub struct Fitted {
     /// The standard error, as a factor: 1.1 is about 10% either way.
     pub within_factor: f64,
     pub settled: bool,
+    /// Memory that a run died of, or that no step stated. Its scope is a guess, and the real size may be larger.
+    pub stays_a_guess: bool,
+}
+
+/// A metric of an observed stream over the time of its traffic.
+#[derive(Clone, Debug, Serialize)]
+pub struct Curve {
+    pub run: usize,
+    pub metric: Metric,
+    pub observed: Vec<(Seconds, f64)>,
+    pub before: Vec<(Seconds, f64)>,
+    pub simulated: Vec<(Seconds, f64)>,
 }
 
 /// One figure of one observed run, in seconds, bytes, USD or elements a second.
@@ -66,6 +81,8 @@ pub struct Residual {
     pub simulated: f64,
     /// Simulated over observed, less 1. None where zero was observed.
     pub error: Option<f64>,
+    /// No fitted value brings it near, so it was left out of the fit.
+    pub unmoved: bool,
 }
 
 pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibration, Error> {
@@ -78,17 +95,17 @@ pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibra
     };
     let base = scenario.with(&first.set)?;
     let job = base.job()?;
-    if let Some(place) =
-        observed.iter().position(|run| run.compute_units_per_hour.is_some()).filter(|_| !job.options.engine_units)
-    {
-        let error = scenario
-            .error_at(&format!("observed.{place}.compute_units_per_hour"), "this job is not billed by compute unit");
-        return Err(error.with_help("add the service option `enable_streaming_engine_resource_based_billing`"));
-    }
     let steps = job.steps.iter().map(|step| step.name.clone()).collect();
-    let trial =
-        |run: &dfsim_scenario::Observed| Trial { set: run.set.clone(), figures: Measure::observed(run, &steps) };
-    let trials: Vec<_> = observed.iter().map(trial).collect();
+    let watched = observed.iter().enumerate().map(|(place, run)| scenario.with(&run.set)?.watched(place));
+    let watched = watched.collect::<Result<Vec<_>, _>>()?;
+    let trial = |(run, watched): (&Observed, &Vec<Watched>)| {
+        let over_time = watched.iter().flat_map(Measure::over_time);
+        Trial { set: run.set.clone(), figures: Measure::observed(run, &steps).into_iter().chain(over_time).collect() }
+    };
+    let trials: Vec<_> = observed.iter().zip(&watched).map(trial).collect();
+    for (place, (run, trial)) in observed.iter().zip(&trials).enumerate() {
+        check_run(scenario, place, run, trial, &scenario.with(&run.set)?.job()?)?;
+    }
     let simulations = AtomicUsize::new(0);
     let mut fit = Fit { scenario, unknowns: Vec::new(), trials: &trials, simulations: &simulations, progress };
     let simulate = |fit: &Fit| trials.iter().map(|trial| fit.simulate(&fit.at(), trial)).collect::<Result<Vec<_>, _>>();
@@ -108,7 +125,18 @@ pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibra
     }
     // A start that is refused is the user's to put right, unlike a value that the search strays to.
     scenario.with(&fit.set(&fit.at()))?.with(&first.set)?.job()?;
-    let error = if paths.is_empty() { choose_and_solve(&mut fit) } else { fit.solve(SEARCH * paths.len()) };
+    let start = fit.unknowns.clone();
+    let solve = |fit: &mut Fit| if paths.is_empty() { choose_and_solve(fit) } else { fit.solve(SEARCH * paths.len()) };
+    let mut error = solve(&mut fit);
+    let mut unmoved = if error > MISFIT { fit.unmoved() } else { Vec::new() };
+    let is_some = |wanted: bool| unmoved.contains(&wanted);
+    let moving = without(&trials, &unmoved);
+    if is_some(true) && is_some(false) {
+        (fit.trials, fit.unknowns) = (&moving, start);
+        error = solve(&mut fit);
+    } else {
+        unmoved.clear();
+    }
 
     let after = simulate(&fit)?;
     let set = fit.set(&fit.at());
@@ -119,29 +147,34 @@ pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibra
     let certainty = Certainty::new(&fit, fit.slopes(), error);
     // Around a fit that misses, slopes say nothing about the truth.
     let matches = error <= MISFIT;
-    let mut doubts = if matches { certainty.doubts(&fit) } else { Vec::new() };
+    let has_died = observed.iter().any(|run| run.died == Some(true));
+    let mut doubts = if matches && !has_died { certainty.doubts(&fit) } else { Vec::new() };
     doubts.retain(|doubt| doubt.paths.iter().any(|path| set.contains_key(path)));
     let advice = if doubts.is_empty() { Vec::new() } else { certainty.advice(&fit, &after[0]) };
 
+    let stays_a_guess =
+        |path: &str| path.contains(".memory.") && (has_died || paths.is_empty() && scenario.get(path).is_none());
     let fitted = |(index, (path, value)): (usize, (&String, &Value))| Fitted {
         path: path.clone(),
         was: scenario.get(path),
         value: value.clone(),
         within_factor: certainty.factor(index),
-        settled: matches && certainty.is_settled(index),
+        settled: matches && certainty.is_settled(index) && !stays_a_guess(path),
+        stays_a_guess: stays_a_guess(path),
     };
-    let mut residuals = Vec::new();
+    let (mut residuals, mut unmoved) = (Vec::new(), unmoved.into_iter());
     for (run, trial) in trials.iter().enumerate() {
         residuals.extend(trial.figures.iter().cloned().map(|(measure, observed)| {
             let (before, simulated) = (measure.of(&before[run]), measure.of(&after[run]));
-            let error = (observed > 0.0).then(|| simulated / observed - 1.0);
-            Residual { run, measure, observed, before, simulated, error }
+            let error = (observed > 0.0 && measure != Measure::Overfill).then(|| simulated / observed - 1.0);
+            Residual { run, measure, observed, before, simulated, error, unmoved: unmoved.next() == Some(true) }
         }));
     }
     Ok(Calibration {
         values: set.iter().enumerate().map(fitted).collect(),
         set,
         residuals,
+        curves: curves(watched, &before, &after),
         matches,
         chosen: paths.is_empty(),
         doubts,
@@ -149,6 +182,45 @@ pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibra
         failures: after.into_iter().enumerate().filter_map(|(index, run)| Some((index, run.failure?))).collect(),
         simulations: simulations.into_inner(),
     })
+}
+
+fn check_run(scenario: &Scenario, place: usize, run: &Observed, trial: &Trial, job: &Job) -> Result<(), Error> {
+    let refuse = |key: &str, why: &str, help: &str| {
+        Err(scenario.error_at(&format!("observed.{place}.{key}"), why).with_help(help))
+    };
+    if trial.figures.iter().any(|(it, _)| *it == Measure::ComputeUnits) && !job.options.engine_units {
+        let help = "add the service option `enable_streaming_engine_resource_based_billing`";
+        return refuse("compute_units_per_hour", "this job is not billed by compute unit", help);
+    }
+    let is_full = run.peak_memory.is_some_and(|peak| peak > job.options.machine.memory * AT_THE_LIMIT);
+    if is_full && run.died.is_none() && job.options.vertical_scaling.is_none() && !job.options.right_fitting {
+        let help = "if it died there, add `outcome = \"out_of_memory\"`; if not, `outcome = \"succeeded\"`";
+        return refuse("peak_memory", "this peak is the VM's whole memory, so the job may have needed more", help);
+    }
+    if trial.figures.is_empty() {
+        refuse("outcome", "this observed run holds no measurement", "add its `duration`")
+    } else {
+        Ok(())
+    }
+}
+
+/// The trials less the figures that are marked, in order over all of them.
+fn without(trials: &[Trial], marked: &[bool]) -> Vec<Trial> {
+    let (mut trials, mut marked) = (trials.to_vec(), marked.iter());
+    trials.iter_mut().for_each(|trial| trial.figures.retain(|_| marked.next() != Some(&true)));
+    trials
+}
+
+fn curves(watched: Vec<Vec<Watched>>, before: &[Run], after: &[Run]) -> Vec<Curve> {
+    let all = watched.into_iter().enumerate().flat_map(|(run, all)| all.into_iter().map(move |it| (run, it)));
+    let curve = |(run, Watched { metric, points }): (usize, Watched)| {
+        let [before, simulated] = [&before[run], &after[run]].map(|run| {
+            let during = run.timeline.iter().filter(|sample| sample.at > run.overhead);
+            during.map(|sample| (sample.at - run.overhead, measure::simulated(metric, sample, run))).collect()
+        });
+        Curve { run, metric, observed: points, before, simulated }
+    };
+    all.filter(|(_, it)| it.metric != Metric::ComputeUnitsPerHour).map(curve).collect()
 }
 
 /// Fits what matters among the candidates. Waiting is added if the runs call for it.

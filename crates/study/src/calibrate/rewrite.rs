@@ -22,12 +22,16 @@ pub fn rewrite(scenario: &Scenario, calibration: &Calibration) -> Result<String,
     let settled = calibration.values.iter().filter(|value| value.settled);
     let settled: Set = settled.map(|value| (value.path.clone(), value.value.clone())).collect();
     let still_guessed: std::collections::HashSet<_> = own.with(&settled)?.guessed().into_iter().collect();
+    if calibration.values.iter().any(|value| value.stays_a_guess) {
+        document.entry("guessed").or_insert(Array::new().into());
+    }
     if let Some(guessed) = document.get_mut("guessed").and_then(Item::as_array_mut) {
         let stays = |entry: &Value| {
             own.path(entry.as_str().unwrap_or_default()).is_ok_and(|it| still_guessed.contains(&it.to_string()))
         };
         retain(guessed, stays);
-        let new = calibration.values.iter().filter(|value| !value.settled && value.was.is_none());
+        let new =
+            calibration.values.iter().filter(|value| !value.settled && value.was.is_none() || value.stays_a_guess);
         for value in new.filter(|value| !still_guessed.contains(&value.path)) {
             guessed.push_formatted(Value::from(&value.path).decorated("\n  ", ""));
         }

@@ -6,6 +6,7 @@ use dfsim_scenario::{MachineType, Unit, custom_machine, machines};
 
 use super::remedy::{Change, Strengths, at_each, obvious};
 use crate::changes::{self, set, step_path};
+use crate::doubts::GUESS;
 use crate::lab::merged;
 use crate::limits::{Bottleneck, Case};
 
@@ -14,6 +15,9 @@ const ALL_ROUNDER: &str = "n2d";
 
 impl Case {
     pub(super) fn more_room(&self) -> Vec<Strengths> {
+        if let Some(guessed) = self.guessed_memory().filter(|_| self.run.oom_kills > 0) {
+            return vec![self.room_for_a_guess(guessed)];
+        }
         let (run, memory) = (&self.run, &self.run.memory);
         let (threads, unit) = (f64::from(run.threads_peak), f64::from(changes::threads_per_unit(&self.job, run)));
         let fit = self.threads_that_fit(threads - 1.0);
@@ -43,6 +47,38 @@ impl Case {
         ));
         all.push(obvious(self.larger_pool([2.0])));
         all
+    }
+
+    /// What the steps whose memory is a guess hold on the fullest VM, if that is much of it.
+    fn guessed_memory(&self) -> Option<Bytes> {
+        let (guessed, memory) = (self.scenario.guessed(), &self.run.memory);
+        let is_guessed = |step: &Step| guessed.iter().any(|path| path.starts_with(&step_path(step, "memory")));
+        let parts = memory
+            .parts
+            .iter()
+            .filter(|part| part.step.as_deref().and_then(|name| self.step(name)).is_some_and(is_guessed));
+        Some(parts.map(|part| part.bytes).sum()).filter(|&held: &Bytes| held > memory.needed * 0.15)
+    }
+
+    /// Every other remedy rests on which scope holds the memory. More of it for the same processes and threads does not.
+    fn room_for_a_guess(&self, guessed: Bytes) -> Strengths {
+        let wanted = self.run.worker.memory * ((self.run.memory.needed + guessed * (GUESS - 1.0)) / self.room());
+        let gib = (wanted / Bytes::GIB).ceil();
+        let Some(now) = self.machine() else {
+            return self.option(Change::PrimeMemory(gib as u32), changes::min_ram(&self.scenario, gib as u32));
+        };
+        let is_alike = |it: &&MachineType| {
+            (it.family, it.machine.vcpus, it.built_in_gpus) == (now.family, now.machine.vcpus, now.built_in_gpus)
+        };
+        let predefined = machines()
+            .iter()
+            .filter(is_alike)
+            .filter(|it| it.machine.memory >= wanted && it.machine.memory < wanted * 1.5);
+        let custom =
+            [now.family, ALL_ROUNDER].map(|family| custom_machine(family, now.machine.vcpus, Bytes::GIB * gib));
+        let same_size =
+            predefined.cloned().chain(custom.into_iter().flatten()).filter(|it| it.machine.vcpus == now.machine.vcpus);
+        same_size.flat_map(|other| self.on(Change::RoomForAGuess, &other)).collect()
     }
 
     /// Where to start looking for the most threads a VM, up to `most`, that leave the headroom free. At least 1.

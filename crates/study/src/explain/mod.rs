@@ -59,6 +59,8 @@ pub struct Fix {
     pub set: Set,
     /// The pipeline options among `set`.
     pub flags: Vec<String>,
+    /// The same as Terraform arguments, if the job was read from Terraform.
+    pub terraform: Option<String>,
     pub misses: Vec<Verdict>,
     pub result: Run,
 }
@@ -168,7 +170,8 @@ fn finished(lab: &Lab, case: &Case, mut fix: Fix, follow_up: &mut Option<Option<
         });
         let Some((_, next)) = next else { break };
         let set = crate::lab::merged(&fix.set, &next.set);
-        fix = Fix { actions: [fix.actions, next.actions].concat(), flags: lab.scenario.flags(&set), set, ..next };
+        let (flags, terraform) = (lab.scenario.flags(&set), lab.scenario.terraform(&set));
+        fix = Fix { actions: [fix.actions, next.actions].concat(), flags, terraform, set, ..next };
         if case.is_viable(&fix.result) {
             let set = fix.set.clone().into_iter().filter(|(path, value)| first.set.get(path) != Some(value)).collect();
             *follow_up = Some(Some(Fix { actions: fix.actions[1..].into(), set, ..fix.clone() }));
@@ -181,7 +184,8 @@ fn finished(lab: &Lab, case: &Case, mut fix: Fix, follow_up: &mut Option<Option<
 impl Fix {
     fn new(lab: &Lab, actions: Vec<Action>, set: Set) -> Option<Self> {
         let result = lab.run(&set).ok()?;
-        Some(Self { actions, flags: lab.scenario.flags(&set), misses: misses(&lab.target, &result), set, result })
+        let (flags, terraform) = (lab.scenario.flags(&set), lab.scenario.terraform(&set));
+        Some(Self { actions, flags, terraform, misses: misses(&lab.target, &result), set, result })
     }
 }
 

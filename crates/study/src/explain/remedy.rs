@@ -33,6 +33,7 @@ pub enum Change {
     Threads(u32),
     FasterFamily,
     MoreMemory,
+    RoomForAGuess,
     LessMemory,
     BiggerMachine,
     PrimeMemory(u32),

@@ -64,6 +64,8 @@ pub struct Choice {
     pub set: Set,
     /// The pipeline options among `set`, in the SDK's spelling.
     pub flags: Vec<String>,
+    /// The same as Terraform arguments, if the job was read from Terraform.
+    pub terraform: Option<String>,
     /// None for a fixed pool.
     pub autoscaling: Option<dfsim_core::Autoscaling>,
     pub misses: Vec<Verdict>,

@@ -48,6 +48,7 @@ impl Trial {
         misses.extend(failed.map(|tested| Verdict::of_draws(&lab.target, tested)));
         Choice {
             flags: lab.scenario.flags(&self.set),
+            terraform: lab.scenario.terraform(&self.set),
             set: self.set.clone(),
             autoscaling: lab
                 .scenario
