@@ -89,7 +89,7 @@ def forecast(
 
 
 def import_job(*files: StrPath, launch: str = "") -> Json:
-    """A scenario, as a dictionary, from a pipeline's proto or a real job's exports or errors, and its launch command."""
+    """A scenario, as a dictionary, from a pipeline's proto or a real job's exports or errors, and its launch."""
     return tomllib.loads(call("import", *(Path(file).absolute() for file in files), "--", launch))
 
 

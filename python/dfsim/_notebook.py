@@ -35,7 +35,7 @@ def report[T](command: Callable[..., T], *arguments: Any, **keywords: Any) -> Re
 
 
 def data_frame(sweep: results.Sweep) -> DataFrame:
-    """A row for each point, and a column for each swept path and each figure, such as `cost_usd.total`. Needs pandas."""
+    """A row for each point, and a column for each swept path and figure, such as `cost_usd.total`. Needs pandas."""
     import pandas as pd
 
     def row(point: results.Point) -> dict[str, Any]:

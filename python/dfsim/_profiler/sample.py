@@ -65,8 +65,8 @@ class Sample:
             step for step in self._steps if type(step.transform).__module__.startswith("apache_beam.dataframe")
         ]:
             raise DfsimError(
-                f"{frames[0].full_label!r} uses Beam's DataFrames, whose elements are whole partitions, so a sample says "
-                "nothing of their cost at full size; import a finished job in its place, and calibrate that"
+                f"{frames[0].full_label!r} uses Beam's DataFrames, whose elements are whole partitions, so a sample "
+                "says nothing of their cost at full size; import a finished job in its place, and calibrate that"
             )
         self._cut = sinks.steps_to_cut(root, skip, real_sinks)
         self._safe = self._safe_graph()
