@@ -99,7 +99,7 @@ fn fleets(group: &mut Group) {
     for count in [30, 300] {
         let (fill, prepare) = (count as u32 * 14, || members(count));
         bench(group, &format!("{count}-apart"), prepare, |all| {
-            all.chunks(1).map(|one| fleet(one, None, &()).unwrap()).count()
+            all.chunks(1).map(|one| fleet(one, None, &()).unwrap()).collect::<Vec<_>>()
         });
         bench(group, &format!("{count}-together"), prepare, |all| fleet(all, None, &()).unwrap());
         bench(group, &format!("{count}-under-a-quota"), prepare, |all| fleet(all, Some(fill), &()).unwrap());

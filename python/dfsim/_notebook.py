@@ -36,6 +36,8 @@ def report[T](command: Callable[..., T], *arguments: Any, **keywords: Any) -> Re
 
 def data_frame(sweep: results.Sweep) -> DataFrame:
     """A row for each point, and a column for each swept path and figure, such as `cost_usd.total`. Needs pandas."""
+    if "points" not in sweep:
+        raise TypeError("data_frame takes the answer of dfsim.sweep")
     import pandas as pd
 
     def row(point: results.Point) -> dict[str, Any]:

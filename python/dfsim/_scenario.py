@@ -25,7 +25,7 @@ def toml(value: Any) -> str:
         case list() | tuple() | range():
             return "[" + ", ".join(map(toml, value)) + "]"
         case timedelta():
-            return toml(f"{value.total_seconds():f} s")
+            return toml(f"{value.total_seconds():f}".rstrip("0").rstrip(".") + " s")
         case PathLike():
             return toml(str(Path(value).absolute()))
         case None:

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
@@ -274,7 +273,7 @@ def test_a_join_that_is_taken_apart(profiled):
 
     scenario = profiled(build, size={"In": "10x"})
     assert scenario["Join:emits"] == "values"
-    assert scenario["Rows:fanout"] == approx(600 / 601, abs=1e-3)
+    assert scenario["Rows:fanout"] == approx(6000 / 6001, abs=1e-4)
     assert "step.Names.elements" in scenario["guessed"]
 
 
@@ -313,9 +312,10 @@ def test_a_join_follows_its_large_side_when_reads_are_sized_apart(profiled, caps
         joined = {"orders": orders, "users": users} | "Join" >> beam.CoGroupByKey()
         joined | "Pair" >> beam.FlatMap(lambda group: [(order, group[1]["users"][0]) for order in group[1]["orders"]])
 
-    profiled(build, size={"Orders": 1e8, "Users": 1e5})
+    scenario = profiled(build, size={"Orders": 1e8, "Users": 1e5})
     steps = {step["name"]: step for step in dfsim.run("job.toml", replicas=0)["steps"]}
     assert steps["Pair"]["elements_out"] == approx(1e8, rel=0.01)
+    assert scenario["Join:keys.count"] >= 1e5
     assert "found: time: " in capsys.readouterr().err
 
 
@@ -338,11 +338,15 @@ def test_a_parquet_writer_gets_its_format(profiled):
 
 
 def test_data_frames_are_refused(profiled):
-    from apache_beam.dataframe.io import read_csv
+    # Beam's own do not import under the pandas that Python 3.14 needs.
+    class Frames(beam.PTransform):
+        __module__ = "apache_beam.dataframe.transforms"
 
-    Path("rows.csv").write_text("a,b\n1,2\n")
+        def expand(self, rows):
+            return rows | beam.Map(abs)
+
     with pytest.raises(dfsim.DfsimError, match="DataFrames"):
-        profiled(lambda pipeline: pipeline | read_csv("rows.csv"))
+        profiled(lambda pipeline: numbers(pipeline, 10) | Frames())
 
 
 def test_an_old_beam_is_refused(profiled, monkeypatch):

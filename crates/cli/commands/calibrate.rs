@@ -30,7 +30,7 @@ pub(crate) fn execute(args: Args) -> miette::Result<ExitCode> {
         }
         files::replace(&path, rewrite(&scenario, &calibration)?.as_bytes())?;
         output::note(&format!("Wrote the fitted values to {file}."));
-    } else if !is_json {
+    } else if !is_json && calibration.matches {
         output::note(&format!("Add --write to put these values into {file}."));
     }
     Ok(ExitCode::SUCCESS)

@@ -102,7 +102,11 @@ fn from_json(mut value: Value) -> Result<Document, String> {
     } else if entries().any(Metrics::is_entry) {
         Ok(Document::Metrics(Metrics::new(entries())))
     } else if entries().any(Messages::is_entry) {
-        Ok(Document::Messages(Messages::new(entries())))
+        let mut jobs = entries().map(|entry| entry.get("resource.labels.job_id").text()).filter(|id| !id.is_empty());
+        match jobs.next().is_some_and(|first| jobs.any(|other| other != first)) {
+            true => Err("these logs are of several jobs; filter them by `resource.labels.job_id`".into()),
+            false => Ok(Document::Messages(Messages::new(entries()))),
+        }
     } else if json.get("currentState").exists() || json.list().any(|entry| entry.get("id").exists()) {
         Err("this is too little of a job; export one with `gcloud dataflow jobs describe JOB_ID --full`".into())
     } else {

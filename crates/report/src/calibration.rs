@@ -103,9 +103,15 @@ fn verdict(fit: &Calibration, runs: usize, name: &dyn Fn(usize) -> String) -> Ve
     // A stream's backlog and freshness hardly count in the fit, so they do not judge it.
     let judges =
         |it: &&Residual| it.error.is_some() && !matches!(metric(it), Some(Metric::BacklogElements | Metric::Freshness));
+    let apart = if fitted.iter().any(|it| it.error.is_some() && !judges(&it)) {
+        ", but for backlog and freshness, which count little"
+    } else {
+        ""
+    };
     let worst = fitted.iter().filter(judges).max_by(|a, b| size(a).total_cmp(&size(b)));
-    let mut details =
-        Vec::from_iter(worst.map(|it| format!("The largest error is {}, in {}.", percent(size(it)), figure_name(it))));
+    let mut details = Vec::from_iter(
+        worst.map(|it| format!("The largest error is {}, in {}{apart}.", percent(size(it)), figure_name(it))),
+    );
     details.extend((!unmoved.is_empty()).then(|| {
         let names = listed(&unmoved.iter().map(figure_name).collect::<Vec<_>>());
         format!(
@@ -113,9 +119,10 @@ fn verdict(fit: &Calibration, runs: usize, name: &dyn Fn(usize) -> String) -> Ve
         )
     }));
     let guesses: Vec<_> = fit.values.iter().filter(|it| it.stays_a_guess).map(|it| it.path.clone()).collect();
-    details.extend((!guesses.is_empty()).then(|| {
-        format!("{} stays a guess: the runs do not show which scope holds the memory, and one that died needed at least that.", listed(&guesses))
-    }));
+    details
+        .extend((!guesses.is_empty()).then(|| {
+            format!("{} stays a guess: the runs do not show which scope holds the memory.", listed(&guesses))
+        }));
     details.extend(
         fit.failures.iter().map(|(run, failure)| format!("Simulated, {} fails: {}", name(*run), failure.message)),
     );
@@ -126,7 +133,7 @@ fn verdict(fit: &Calibration, runs: usize, name: &dyn Fn(usize) -> String) -> Ve
     let (tone, headline) = match (fit.matches, fit.doubts.len()) {
         (false, _) => {
             details.push(
-                "The scenario may lack something that the real job had: a hot key, a limit, a slow setup.".into(),
+                "The scenario may lack something that the real job had: a hot key, a limit, a floor of workers, a slow setup.".into(),
             );
             (Tone::Bad, format!("No values match what was observed, in {runs}"))
         }

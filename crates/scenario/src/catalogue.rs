@@ -76,6 +76,10 @@ pub fn option(spelling: &str) -> Option<(&'static str, OptionEffect)> {
     BY_SPELLING.get(&folded(spelling).collect::<String>()).copied()
 }
 
+pub(crate) fn is_place(spelling: &str) -> bool {
+    option(spelling).is_some_and(|(name, _)| PLACES.contains(&name))
+}
+
 /// Each Python or gcloud name of a modelled option, with its standard name.
 pub(crate) fn spellings() -> impl Iterator<Item = (&'static str, &'static str)> {
     let all = || PipelineOption::ALL.iter();

@@ -70,7 +70,7 @@ pub use changes::{Changes, IntoValue};
 pub use error::{Error, nearest};
 pub use examples::{EXAMPLES, Example};
 pub use features::is_known as is_known_experiment;
-pub use launch::launch_options;
+pub use launch::{LaunchOptions, launch_options};
 pub use machines::{MachineType, custom_machine, machine, machines};
 pub use observed::{Metric, Observed, Watched};
 pub use options::{GPU_DISK_GB, gpu_host};

@@ -159,11 +159,13 @@ fn by_metric(all: &[Series]) -> Checked<BTreeMap<Metric, BTreeMap<i64, f64>>> {
         return Err(Problem::plain(format!("dfsim cannot fit to {}", other.metric.kind))
             .help(format!("it takes {}", known.join(", "))));
     }
-    let mut jobs =
-        all.iter().filter_map(|series| series.metric.labels.get("job_id").or(series.resource.labels.get("job_id")));
-    if let Some((one, other)) = jobs.next().and_then(|one| Some((one, jobs.find(|other| *other != one)?))) {
-        return Err(Problem::plain(format!("the series are of several jobs: {one} and {other}"))
-            .help("filter them by `job_id`"));
+    for label in ["job_id", "subscription_id"] {
+        let mut values =
+            all.iter().filter_map(|series| series.metric.labels.get(label).or(series.resource.labels.get(label)));
+        if let Some((one, other)) = values.next().and_then(|one| Some((one, values.find(|other| *other != one)?))) {
+            return Err(Problem::plain(format!("the series are of both {one} and {other}"))
+                .help(format!("filter them by `{label}`")));
+        }
     }
     let mut figures = BTreeMap::new();
     for (kind, metric) in METRICS {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::catalogue::{option, spellings};
-use crate::error::{Checked, Error, Origin, Problem, listed, nearest};
+use crate::catalogue::option;
+use crate::error::{Checked, Error, Origin, Problem};
 use crate::features::{LISTS, overrides, retain_entries};
 use crate::format;
 use crate::launch::{self, Launch, Setting};
@@ -32,24 +32,14 @@ impl Scenario {
 }
 
 fn paste(scenario: &Scenario, words: &[impl AsRef<str>]) -> Checked<Scenario> {
-    let Launch { settings, mut warnings, terraform, .. } = launch::read(words, scenario.name())?;
-    if settings.is_empty() && terraform.is_none() {
+    let Launch { settings, warnings, terraform, .. } = launch::read(words, scenario.name())?;
+    if settings.is_empty() && warnings.is_empty() && terraform.is_none() {
         let problem = Problem::plain("found no flag or setting in the launch's text");
         return Err(problem.help("give flags such as --num_workers=7, or Terraform, Airflow, a REST body or Beam YAML"));
     }
-    let (mut pasted, mut skipped) = (scenario.clone(), Vec::new());
-    for flag in settings {
-        if let Some((name, _)) = option(&flag.name) {
-            flag.apply(name, &mut pasted)?;
-        } else if let Some(near) = nearest(&flag.name, spellings().map(|(spelling, _)| spelling)) {
-            warnings.push(format!("skipped `--{}`, which is no Dataflow option; did you mean `--{near}`?", flag.name));
-        } else {
-            // Never with its value, which may be a secret.
-            skipped.push(format!("--{}", flag.name));
-        }
-    }
-    if !skipped.is_empty() {
-        warnings.push(format!("skipped as the pipeline's own flags: {}", listed(skipped)));
+    let mut pasted = scenario.clone();
+    for (setting, (name, _)) in settings.iter().filter_map(|setting| Some((setting, option(&setting.name)?))) {
+        setting.apply(name, &mut pasted)?;
     }
     Arc::make_mut(&mut pasted.flag_warnings).extend(warnings);
     pasted.terraform = terraform.or(pasted.terraform);

@@ -102,6 +102,18 @@ impl Scenario {
         let mut notes = Notes { warnings: self.flag_warnings.to_vec(), ..Notes::default() };
         // An error is for `job` to report. The warnings up to it still stand.
         let _ = self.build(&mut notes);
+        for rate in self.document.root().list("step").filter_map(|step| step.get("rate")) {
+            let profile =
+                build::profile(rate, &self.document.source).ok().flatten().filter(|_| rate.get("per").is_none());
+            profile
+                .and_then(|it| it.warning.clone())
+                .inspect(|warning| notes.warn(format!("in the traffic's file, {warning}")));
+        }
+        if self.guessed().iter().any(|path| path.contains(".memory.per_")) {
+            notes.warn(
+                "where memory is a guess, so is its scope: do not count on fewer threads or processes to save any",
+            );
+        }
         if !self.guesses.is_empty() {
             notes.warn(format!(
                 "the answer rests on guessed values: {}. Measure or calibrate each, then take it out of `guessed`",

@@ -30,6 +30,8 @@ pub(crate) struct Profile {
     /// The time that they are per, or why the file does not settle that.
     pub(crate) per: Checked<Seconds>,
     pub(crate) clock: Option<Clock>,
+    /// What it may have misread, unless the scenario states `per`.
+    pub(crate) warning: Option<String>,
 }
 
 /// A moment, in seconds since 1970.
@@ -77,7 +79,13 @@ fn profile(text: &str, column: Option<&str>, dates: Option<Dates>) -> Checked<Pr
     if let Some((line, _)) = units.find(|&(_, other)| Some(other) != unit) {
         return Err(Problem::plain(format!("line {line} has another unit than the rows above it")));
     }
-    let per = heading::per(unit.unwrap_or(table.heading(rate_column)));
+    let titles = table.above.iter().rev().skip(1).flat_map(|(_, row)| row);
+    let heading = unit.unwrap_or(table.heading(rate_column));
+    let per = heading::per(heading, titles);
+    let is_unsure = matches!(per, Ok(None)) && !heading::is_of_a_rate(heading);
+    let warning = is_unsure
+        .then(|| format!("`{heading}` names no unit, so it is taken as per second; if it is not, state `per`"));
+    let per = per.map(|per| per.unwrap_or(Seconds(1.0)));
     let rates = cells::rates(&rates, table.separator)?;
 
     let mut points: Vec<_> =
@@ -89,7 +97,7 @@ fn profile(text: &str, column: Option<&str>, dates: Option<Dates>) -> Checked<Pr
         return Err(problem.help("export one series, summed, with its times in UTC"));
     }
     points.first().ok_or_else(|| Problem::plain("it holds no rate"))?;
-    Ok(Profile { rates: points.into_iter().map(|(at, rate, _)| (Seconds(at), rate)).collect(), per, clock })
+    Ok(Profile { rates: points.into_iter().map(|(at, rate, _)| (Seconds(at), rate)).collect(), per, clock, warning })
 }
 
 struct Table {
@@ -107,7 +115,9 @@ impl Table {
             |separator| Some((separator, rows(text, separator).take(PREAMBLE).position(|(_, row)| is_data(&row))?));
         let Some((separator, start)) = SEPARATORS.into_iter().find_map(start) else {
             let problem = Problem::plain("found no row with a time and a rate");
-            return Err(problem.help("write rows such as `2026-03-01 09:00:00,5000`, or `1800,5000` with seconds"));
+            return Err(problem.help(
+                "write rows such as `2026-03-01 09:00:00,5000`, or `1800,5000` with seconds; a date needs its year",
+            ));
         };
         let mut above: Vec<_> = rows(text, separator).collect();
         let mut rows = above.split_off(start);

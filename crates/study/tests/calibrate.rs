@@ -193,14 +193,11 @@ fn a_run_that_died_is_fitted_as_one_that_dies_and_its_cure_holds_in_any_scope() 
     let explained = dfsim_study::explain::explain(&written, &()).unwrap();
     assert!(explained.result.oom_kills > 0 && !explained.findings[0].fixes.is_empty());
     let held = 2.0 * written.number("step.Work.memory.per_process").unwrap().value.unwrap();
-    for fix in &explained.findings[0].fixes {
+    let planned = dfsim_study::plan::plan(&written, &()).unwrap().best.unwrap().set;
+    for set in explained.findings[0].fixes.iter().map(|fix| &fix.set).chain([&planned]) {
         for (scope, copies) in [("per_worker", 1.0), ("per_instance", 4.0), ("per_bundle", 4.0)] {
             let truth = scenario("", &format!("cpu = '1 ms'\nmemory.{scope} = '{:.0} B'", held / copies), "");
-            assert_eq!(
-                truth.with(&fix.set).unwrap().simulate(dfsim_core::Detail::NONE).unwrap().oom_kills,
-                0,
-                "{scope}"
-            );
+            assert_eq!(truth.with(set).unwrap().simulate(dfsim_core::Detail::NONE).unwrap().oom_kills, 0, "{scope}");
         }
     }
 }
@@ -213,4 +210,12 @@ fn a_figure_that_nothing_moves_is_reported_and_the_rest_are_fitted() {
     assert_fitted(&scenario, &fit, "step.Work.cpu", 3e-3);
     assert!(fit.matches && fit.values[0].settled);
     assert_eq!(fit.residuals.iter().map(|it| it.unmoved).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn cpu_use_alone_does_not_settle_an_autoscaled_stream() {
+    let text = "job = { sdk = 'go', measured_on = 'n1' }\nobserved = [{ cpu_utilization = 0.7 }]\n\
+                step = [{ name = 'In', kind = 'read', rate = '9000/s', element_size = '1 KB', cpu = '1 ms' }]";
+    let error = calibrate(&Scenario::parse(text, "job.toml", ".").unwrap(), &()).unwrap_err();
+    assert!(error.to_string().contains("near its target"), "{error}");
 }

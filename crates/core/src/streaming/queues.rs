@@ -187,7 +187,7 @@ impl<'a> Queues<'a> {
                     queue.waiting += panes.count;
                     queue.oldest = queue.oldest.min(queue.line.oldest());
                 }
-                next = queue.windows.iter().fold(next, |next, it| next.min(it.fires_early).min(it.closes + lag));
+                next = queue.windows.as_ref().map_or(next, |it| next.min(it.fires_early).min(it.closes + lag));
             }
         }
         next

@@ -14,6 +14,7 @@ static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         r"Killed process \d+ \((?<process>[^)]*)\).*?anon-rss:(?<rss>\d+)kB",
         r"Memory is used/total/max = (?<used>\d+)/\d+/(?<heap>\d+) MB.*?gc thrashing=true",
         r"(?<jvm>java\.lang\.OutOfMemoryError|measured GC thrashing|failed with out-of-memory)",
+        r"(?<gpu>CUDA out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating tensor|CUDA error: out of memory)",
         r"(?<memory>\bMemoryError|Out of memory|lost contact with the service|oom-kill)",
         r"(?<disk>No space left on device)",
         r"hot key (?:'.*?' )?was detected in step '(?<hot>[^']+)'",
@@ -35,6 +36,7 @@ pub(super) struct Failure {
     heap_limit: Option<Bytes>,
     pub(super) sdk: Option<Sdk>,
     out_of_memory: bool,
+    out_of_gpu_memory: bool,
     disk_full: bool,
     four_attempts: bool,
     pub(super) has_failed: bool,
@@ -63,6 +65,7 @@ impl Failure {
                 heap_limit: size("heap", Bytes::MIB),
                 sdk: is_java.then_some(Sdk::Java).or(is_python.then_some(Sdk::Python)),
                 out_of_memory: ["rss", "used", "jvm", "memory"].into_iter().any(has),
+                out_of_gpu_memory: has("gpu"),
                 disk_full: has("disk"),
                 four_attempts: has("attempts"),
                 has_failed: has("failed") || has("attempts") || has("stage"),
@@ -82,6 +85,7 @@ impl Failure {
             heap_limit: self.heap_limit.or(more.heap_limit),
             sdk: self.sdk.or(more.sdk),
             out_of_memory: self.out_of_memory || more.out_of_memory,
+            out_of_gpu_memory: self.out_of_gpu_memory || more.out_of_gpu_memory,
             disk_full: self.disk_full || more.disk_full,
             four_attempts: self.four_attempts || more.four_attempts,
             has_failed: self.has_failed || more.has_failed,
@@ -93,6 +97,7 @@ impl Failure {
 
     pub(super) fn is_told(&self) -> bool {
         self.out_of_memory
+            || self.out_of_gpu_memory
             || self.disk_full
             || self.four_attempts
             || !self.hot_steps.is_empty()
@@ -107,6 +112,9 @@ impl Failure {
                 .warnings
                 .push(format!("The job failed for a quota: it needed {required} {name}, and {available} were free."));
             if name == "CPUs" {
+                draft.warnings.push(
+                    "`dfsim plan` finds the pools that fit it, once the scenario has the job's real size.".into(),
+                );
                 draft.target.state("max_vcpus", Value::Count(available.max(1.0)));
             }
         }
@@ -126,6 +134,14 @@ impl Failure {
     /// Makes one guess just large enough for the job to die as it did.
     pub(super) fn reproduce(&self, draft: &mut Draft, run: &mut Simulated) {
         let (key, start, step, advice, causes): (_, _, _, _, &[_]) = match self.process {
+            _ if self.out_of_gpu_memory && !run.as_ref().is_ok_and(|run| run.gpu.is_some()) => {
+                return draft.warnings.push(
+                    "The job failed for lack of GPU memory. Add its launch command, which names the GPUs.".into(),
+                );
+            }
+            _ if self.out_of_gpu_memory => {
+                ("memory.gpu_per_process", 2e8, 1.07, "just enough to die of", &[Cause::OutOfGpuMemory])
+            }
             _ if self.out_of_memory => {
                 let advice = if self.process.is_some() {
                     "at least what the process held when it died"
@@ -151,10 +167,7 @@ impl Failure {
         };
         let place = self.culprit(&draft.steps);
         let stated = draft.steps[place].values.number(key).unwrap_or(0.0);
-        let dies = |run: &Run| {
-            run.failure.as_ref().is_some_and(|it| causes.contains(&it.cause))
-                || self.out_of_memory && run.streaming.is_some() && run.oom_kills > 0
-        };
+        let dies = |run: &Run| run.failure.as_ref().is_some_and(|it| causes.contains(&it.cause));
         for amount in std::iter::successors(Some(start.max(stated)), |amount| Some(amount * step)).take(130) {
             let value =
                 if key == "failure_rate" { Value::Number(amount.min(1.0)) } else { Bytes(amount * 1.001).into() };
@@ -171,6 +184,7 @@ impl Failure {
                 "The job ran out of memory, or lost workers as such jobs do. The files do not show which step or scope held it, so it is \
                  put in {name:?}, and is a lower bound. `dfsim explain` gives a size that is safe for any scope."
             ),
+            "memory.gpu_per_process" => format!("The job ran out of GPU memory. That is put in {name:?}, and is a lower bound."),
             "scratch" => format!("The job failed on a full disk. The files do not show what filled it, so that is put in {name:?}."),
             _ => format!(
                 "The job failed because a work item failed 4 times, which is taken to be an exception in {name:?}. If its workers' \

@@ -23,6 +23,8 @@ pub(crate) struct Messages {
     /// It also shows the SDK, by its loggers' names.
     pub(super) sdk: Option<Sdk>,
     pub(super) failure: Failure,
+    /// Cloud Logging's entries name it.
+    pub(super) region: Option<String>,
 }
 
 /// A message behind its time, as each release of the SDKs prints it.
@@ -51,6 +53,7 @@ impl Messages {
             ];
             let text = texts.map(|key| entry.get(key).text()).concat();
             messages.failure.read(&text);
+            messages.region = messages.region.or_else(|| entry.get("resource.labels.region").scalar());
             let Some(time) = entry.get("time").time().or(entry.get("timestamp").time()) else { continue };
             messages.push(time, text);
             if entry.get("eventType").text() == "CURRENT_NUM_WORKERS_CHANGED" {
@@ -96,6 +99,7 @@ impl Messages {
         self.pool.sort_by_key(|(time, _)| *time);
         Self {
             failure: self.failure.and(more.failure),
+            region: self.region.or(more.region),
             succeeded: self.succeeded || more.succeeded,
             sdk: self.sdk.or(more.sdk),
             ..self

@@ -67,7 +67,12 @@ fn region<'a>(run: &'a RealRun) -> Option<&'a str> {
     });
     let is_a_place =
         |place: &&str| place.contains('-') && place.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
-    let place = [zone].into_iter().chain(described).chain(launched).flatten().find(is_a_place)?;
+    let place = [zone, run.messages.region.as_deref()]
+        .into_iter()
+        .chain(described)
+        .chain(launched)
+        .flatten()
+        .find(is_a_place)?;
     Some(place.rsplit_once('-').filter(|(_, zone)| zone.len() == 1).map_or(place, |(region, _)| region))
 }
 

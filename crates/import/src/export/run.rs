@@ -73,6 +73,12 @@ impl RealRun<'_> {
             guess::unbound_reads(&mut draft.steps);
         }
         draft.options = options::of(self, draft);
+        draft.warnings.extend(
+            self.launches
+                .iter()
+                .flat_map(|launch| &launch.warnings)
+                .map(|warning| format!("Of the launch: {warning}.")),
+        );
         self.time_the_pool(draft);
         self.messages.failure.describe(draft);
 

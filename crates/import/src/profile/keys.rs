@@ -18,7 +18,13 @@ pub(super) fn apply(measured: &[Measured], growth: &mut [f64], draft: &mut Draft
         let times = if sample > 0.0 { full / sample } else { 1.0 };
         let keyed = matches!(step.kind, Kind::GroupByKey | Kind::Combine | Kind::Stateful | Kind::GroupIntoBatches);
         let keys = measured[at].keys().filter(|_| keyed);
-        let more_keys = keys.map_or(1.0, |keys| describe(keys, times, &mut step.values));
+        // A join's input that has about one value for each key, as a table of users has, brings its keys with it.
+        let least = |keys: &KeyCounts| {
+            let is_unique =
+                |input: &&usize| step.inputs.len() > 1 && (0.5..=1.0).contains(&(count(input) / keys.distinct));
+            step.inputs.iter().filter(is_unique).map(|input| growth[*input]).fold(0.0, f64::max)
+        };
+        let more_keys = keys.map_or(1.0, |keys| describe(keys, times, least(keys), &mut step.values));
         growth[at] = match step.kind {
             Kind::GroupByKey if keys.is_some_and(|keys| emits_values(measured, at, keys)) => {
                 step.values.measure("emits", "values", "later steps make an output for each value");
@@ -51,10 +57,10 @@ fn emits_values(measured: &[Measured], grouping: usize, keys: &KeyCounts) -> boo
 }
 
 /// Returns how many times the sample's keys the full input has.
-fn describe(keys: &KeyCounts, times: f64, values: &mut Values) -> f64 {
+fn describe(keys: &KeyCounts, times: f64, least: f64, values: &mut Values) -> f64 {
     // A new value is a new key with the chance seen_once / values (Good, 1953), so that keys grow as values to the
     // power seen_once / distinct. That power is taken to last.
-    let more = times.powf(keys.seen_once / keys.distinct);
+    let more = times.powf(keys.seen_once / keys.distinct).max(least);
     let (mut hot, mut rest, mut next) = (Vec::new(), keys.values, None);
     for &count in &keys.heaviest {
         let even = rest / (keys.distinct - hot.len() as f64);

@@ -61,3 +61,26 @@ fn a_hot_key_and_a_quota_reach_the_scenario() {
     let job = imported(&[error.as_bytes(), b"--numWorkers=10 --workerMachineType=n1-standard-4"]);
     assert!(job.scenario.target().max_vcpus == Some(24) && job.run.vcpus_peak >= 40);
 }
+
+#[test]
+fn a_stream_dies_too_and_a_gpu_is_told_from_a_vm() {
+    let stream = imported(&[
+        b"java.lang.OutOfMemoryError: Java heap space",
+        b"java -jar a.jar --streaming --enableStreamingEngine",
+    ]);
+    assert!(stream.run.streaming.is_some() && !stream.run.outcome.works());
+    let error = format!("{STAGE}torch.OutOfMemoryError: CUDA out of memory.");
+    let launch = b"--dataflow_service_options='worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver'";
+    assert_eq!(cause(&imported(&[error.as_bytes(), launch])), Some(Cause::OutOfGpuMemory));
+}
+
+#[test]
+fn the_logs_of_two_jobs_are_refused() {
+    let entry = |id| format!(r#"{{"textPayload": "MemoryError", "resource": {{"labels": {{"job_id": "{id}"}}}}}}"#);
+    assert!(
+        crate::try_import(&[format!("[{}, {}]", entry("a"), entry("b")).as_bytes()])
+            .unwrap_err()
+            .message
+            .contains("several jobs")
+    );
+}

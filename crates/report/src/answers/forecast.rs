@@ -98,9 +98,12 @@ fn verdict(forecast: &Forecast) -> Verdict {
     Verdict { tone, headline, details }
 }
 
+/// A figure, if the job works, and its range.
+type Ranged = (Option<f64>, Option<Band>);
+
 fn charts(target: &Target, forecast: &Forecast, [time, price]: [&str; 2]) -> Vec<Chart> {
     let months: Vec<_> = all(forecast).map(|month| f64::from(month.month)).collect();
-    let chart = |name, label: &str, unit, figure: &dyn Fn(&Month) -> (Option<f64>, Option<Band>)| {
+    let chart = |name, label: &str, unit, figure: &dyn Fn(&Month) -> Ranged| {
         let point = |month: &Month| {
             let failure = trouble(&month.result).filter(|_| !month.result.outcome.works());
             Point { y: figure(month).0, failure, ..Point::new(month.month.into(), 0.0) }

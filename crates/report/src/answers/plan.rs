@@ -140,6 +140,8 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
              The draws allow for no gain at all, but it would then cost more.",
             if assumed { ", a speed that is assumed" } else { ", as CoreMark does" }
         ),
+        Caveat::GuessedMemory => "The job dies of memory that is a guess, so this keeps its vCPUs and threads, with room for twice the guess. \
+             Measure that memory, and a cheaper pool may do.".into(),
         Caveat::UnstatedMemory => {
             "It has less memory a vCPU, and no step states its memory: check a real run's peak.".into()
         }

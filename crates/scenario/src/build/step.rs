@@ -107,7 +107,7 @@ impl Builder<'_> {
         let window = || node.get("window").map(window).transpose();
         Ok(match kind {
             StepKind::Read => {
-                let job = Some(self.document.root().child("job")).filter(|_| !self.graph.is_side_only(place));
+                let job = (!self.graph.is_side_only(place)).then(|| self.document.root().child("job"));
                 read::kind(node, job, self.streaming, &self.document.source)?
             }
             StepKind::GroupByKey => Kind::GroupByKey {

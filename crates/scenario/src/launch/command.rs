@@ -21,6 +21,10 @@ const MAX_NESTING: usize = 4;
 pub(super) fn read(words: &[&str]) -> Checked<Vec<Setting>> {
     let mut settings = Vec::new();
     read_into(&mut settings, words.iter().map(|&word| word.into()).collect(), 0)?;
+    // Gradle has a `--max-workers` of its own.
+    settings.retain(|it| {
+        it.name != "max-workers" || !words.iter().any(|word| word.ends_with("gradle") || word.ends_with("gradlew"))
+    });
     Ok(settings)
 }
 
@@ -31,7 +35,9 @@ fn read_into(settings: &mut Vec<Setting>, words: Vec<String>, depth: usize) -> C
         let (name, value) = bare.split_once('=').map_or((bare, None), |(name, value)| (name, Some(value.to_owned())));
         // The program, its script and other words that are no flags.
         if name.is_empty() || (bare == word && (value.is_none() || option(name).is_none())) {
-            refuse_options_in(&word)?;
+            // One of the pipeline's own flags may take several values.
+            let is_own_value = settings.last().is_some_and(|it| option(&it.name).is_none()) && sizing(&word).is_some();
+            refuse_options_in(if is_own_value { "" } else { &word })?;
             continue;
         }
         refuse_options_in(if option(name).is_none() { name } else { "" })?;
@@ -49,12 +55,18 @@ fn read_into(settings: &mut Vec<Setting>, words: Vec<String>, depth: usize) -> C
             }
             Some(value) if is_among(&COMMAND_LINES) => read_into(settings, shell_words(&value), depth + 1)?,
             Some(value) if is_among(&COMMA_LISTS) => read_into(settings, comma_flags(&value), depth + 1)?,
+            // Behind one dash, only Go's flags are names. Anything else may be a value, such as a password.
+            _ if word.len() == bare.len() + 1 && option(name).is_none() && !is_gos(name) => {}
             value => {
                 settings.push(Setting { name: name.to_owned(), value: value.or(is_switch.then(|| "true".into())) })
             }
         }
     }
     Ok(())
+}
+
+fn is_gos(name: &str) -> bool {
+    name.len() > 1 && name.bytes().all(|letter| letter.is_ascii_lowercase() || letter == b'_')
 }
 
 /// A sizing option in a word that is no flag of its own, as in JSON that is cut short, must not pass unread.

@@ -4,7 +4,7 @@ use hcl::eval::{Context, Evaluate};
 use hcl::{Body, Expression, ObjectKey};
 use serde_json::Value;
 
-use super::{Launch, Resource, sizing, tree};
+use super::{Launch, Resource, UNKNOWN, sizing, tree};
 use crate::error::{Checked, Problem};
 
 /// Locals may rest on each other this many deep.
@@ -22,10 +22,17 @@ pub(super) fn jobs(text: &str) -> Checked<Vec<Launch>> {
         Err(_) => return Ok(Vec::new()),
     };
     let (known, mut jobs) = (context(&body), Vec::new());
-    for block in body.blocks().filter(|block| block.identifier() == "resource") {
-        let [kind, label] = block.labels() else { continue };
-        let Some(kind) = Resource::of_type(kind.as_str()) else { continue };
-        let mut job = Launch { terraform: Some(kind), ..tree::job(&table(block.body(), &known))? };
+    for block in body.blocks() {
+        let is_dataflows = |it: &hcl::Attribute| it.key() == "source" && it.expr().to_string().contains("dataflow");
+        // A module's inputs are its own, so changes cannot be given as its arguments.
+        let (terraform, label) = match (block.identifier(), block.labels()) {
+            ("resource", [kind, label]) if Resource::of_type(kind.as_str()).is_some() => {
+                (Resource::of_type(kind.as_str()), label)
+            }
+            ("module", [label]) if block.body().attributes().any(is_dataflows) => (None, label),
+            _ => continue,
+        };
+        let mut job = Launch { terraform, ..tree::job(&table(block.body(), &known))? };
         job.names.insert(0, label.as_str().into());
         let is_default = |it: &&hcl::Attribute| {
             (sizing(it.key()).is_some() || it.key() == "parameters")
@@ -81,6 +88,8 @@ fn data(expression: &Expression, known: &Context) -> Value {
     match expression {
         Expression::Array(items) => items.iter().map(|item| data(item, known)).collect(),
         Expression::Object(table) => table.iter().map(|(name, value)| (key(name), data(value, known))).collect(),
-        _ => expression.evaluate(known).ok().and_then(|value| serde_json::to_value(value).ok()).unwrap_or("${}".into()),
+        _ => {
+            expression.evaluate(known).ok().and_then(|value| serde_json::to_value(value).ok()).unwrap_or(UNKNOWN.into())
+        }
     }
 }

@@ -3,15 +3,19 @@
 mod command;
 mod hcl;
 mod python;
+mod script;
 mod tree;
 
 use serde_json::Value;
 
-use crate::catalogue::{OptionEffect, option};
-use crate::error::{Checked, Error, Problem};
+use crate::catalogue::{OptionEffect, is_place, option, spellings};
+use crate::error::{Checked, Error, Problem, listed, nearest};
+use crate::features::LISTS;
 use crate::pipeline_option::PipelineOption;
 
 pub(crate) const MAX_BYTES: u64 = 64_000_000;
+/// Stands for a value that is worked out only at launch.
+const UNKNOWN: &str = "${}";
 /// Brackets that may be open at once, since the parsers recurse.
 const MAX_DEPTH: usize = 64;
 
@@ -57,34 +61,89 @@ fn sizing(name: &str) -> Option<PipelineOption> {
         .and_then(|(name, _)| PipelineOption::named(name))
 }
 
-/// The real pipeline options in a launcher's text, each under its standard name. Empty if it holds none.
-pub fn launch_options(text: &str) -> Result<Vec<(&'static str, String)>, Error> {
+/// What a launcher's text says of Dataflow's options.
+#[derive(Clone, Debug, Default)]
+pub struct LaunchOptions {
+    /// Each under its standard name. Empty if it sets none.
+    pub options: Vec<(&'static str, String)>,
+    pub warnings: Vec<String>,
+}
+
+pub fn launch_options(text: &str) -> Result<LaunchOptions, Error> {
+    let Launch { settings, warnings, .. } = read(&[text], "")?;
     let known = |Setting { name, value }| Some((option(&name)?.0, value?));
-    Ok(read(&[text], "")?.settings.into_iter().filter_map(known).collect())
+    Ok(LaunchOptions { options: settings.into_iter().filter_map(known).collect(), warnings })
 }
 
 /// Text that a shell has split into `words`, or not. Of several jobs, it takes the one called `name`.
 pub(crate) fn read(words: &[impl AsRef<str>], name: &str) -> Checked<Launch> {
     let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
     let mut jobs = structured(&words.join(" "))?;
-    let launch = match jobs.len() {
+    let is_script =
+        matches!(words[..], [text] if !text.trim_start().starts_with('-') && text.trim().contains(char::is_whitespace));
+    if jobs.is_empty() && is_script {
+        jobs = script::jobs(words[0])?;
+    }
+    let mut launch = match jobs.len() {
+        0 if is_script => Launch::default(),
         0 => Launch { settings: command::read(&words)?, ..Launch::default() },
         1 => jobs.remove(0),
         count => {
             let names: Vec<_> = jobs.iter().filter_map(|job| job.names.first().cloned()).collect();
             jobs.retain(|job| job.names.iter().any(|own| own.eq_ignore_ascii_case(name)));
-            let several = Problem::plain(format!("this launches {count} jobs: {}", crate::error::listed(names)));
+            let several = Problem::plain(format!("this launches {count} jobs: {}", listed(names)));
             let help = "give only the one that you mean, or put its name in the scenario's `name`";
             jobs.pop().filter(|_| jobs.is_empty()).ok_or(several.help(help))?
         }
     };
-    let is_open = |it: &&Setting| it.value.as_ref().is_some_and(|value| value.contains("${") || value.contains("{{"));
-    match launch.settings.iter().filter(is_open).find(|it| sizing(&it.name).is_some()) {
-        Some(Setting { name, .. }) => {
-            Err(Problem::plain(format!("`{name}` is worked out at launch, so its value is not here"))
-                .help("write the value in its place; for Terraform, give the output of `terraform show -json`"))
+    let is_open = |it: &Setting| it.value.as_ref().is_some_and(|value| value.contains("${") || value.contains("{{"));
+    if let Some(Setting { name, .. }) = launch.settings.iter().find(|it| is_open(it) && sizing(&it.name).is_some()) {
+        let help = if launch.terraform.is_some() {
+            "give the output of `terraform show -json`"
+        } else {
+            "write the value in its place"
+        };
+        return Err(Problem::plain(format!("`{name}` is worked out at launch, so its value is not here")).help(help));
+    }
+    for Setting { name, .. } in launch.settings.extract_if(.., |it| is_open(it) && is_place(&it.name)) {
+        launch.warnings.push(format!(
+            "`{name}` is worked out at launch, so it is left out, and the prices may be another region's"
+        ));
+    }
+    launch.warn_of_others();
+    Ok(launch)
+}
+
+impl Launch {
+    /// Never with their values, which may be secrets.
+    fn warn_of_others(&mut self) {
+        let mut skipped = Vec::new();
+        for Setting { name, .. } in self.settings.iter().filter(|it| option(&it.name).is_none()) {
+            match nearest(name, spellings().map(|(spelling, _)| spelling)) {
+                Some(near) => self
+                    .warnings
+                    .push(format!("skipped `--{name}`, which is no Dataflow option; did you mean `--{near}`?")),
+                None => skipped.push(format!("--{name}")),
+            }
         }
-        None => Ok(launch),
+        self.warnings
+            .extend((!skipped.is_empty()).then(|| format!("skipped as the pipeline's own flags: {}", listed(skipped))));
+    }
+
+    /// Adds a part of the text that may or may not run with the others, and so must agree with them.
+    fn agree_with(&mut self, other: Self) -> Checked<()> {
+        let differs = |new: &&Setting| {
+            let single = sizing(&new.name).filter(|it| !LISTS.contains(it) && *it != PipelineOption::ResourceHints);
+            single.is_some() && self.settings.iter().any(|old| sizing(&old.name) == single && old.value != new.value)
+        };
+        if let Some(Setting { name, .. }) = other.settings.iter().find(differs) {
+            return Err(Problem::plain(format!("`{name}` is set in two ways"))
+                .help("give only the lines that hold for this job"));
+        }
+        let new: Vec<_> = other.settings.into_iter().filter(|it| !self.settings.contains(it)).collect();
+        self.settings.extend(new);
+        self.warnings.extend(other.warnings);
+        Ok(())
     }
 }
 
@@ -97,8 +156,8 @@ fn structured(text: &str) -> Checked<Vec<Launch>> {
         *depth = (*depth + usize::from(b"{[(".contains(&byte))).saturating_sub(usize::from(b"}])".contains(&byte)));
         Some(*depth)
     });
-    if depths.max() > Some(MAX_DEPTH) {
-        return Err(Problem::plain(format!("brackets are nested more than {MAX_DEPTH} deep")));
+    if depths.max() > Some(MAX_DEPTH) || text.split(|c| !"-!".contains(c)).any(|signs| signs.len() > MAX_DEPTH * 4) {
+        return Err(Problem::plain(format!("brackets or signs are nested more than {MAX_DEPTH} deep")));
     }
     let text = &textwrap::dedent(&text.replace(['“', '”'], "\""));
     let of_data = |value: Option<Value>| {

@@ -4,17 +4,15 @@
 use std::collections::HashMap;
 
 use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
-use ruff_python_ast::{Expr, ExprCall, Number, Stmt};
+use ruff_python_ast::{Expr, ExprCall, Number, Operator, Stmt};
 use ruff_python_parser::parse_module;
 use serde_json::{Map, Value};
 
-use super::{Launch, Setting, sizing, tree};
+use super::{Launch, UNKNOWN, sizing, tree};
 use crate::catalogue::option;
-use crate::error::{Checked, Problem};
-use crate::features::LISTS;
-use crate::pipeline_option::PipelineOption::{Experiments, MachineType, MaxNumWorkers, NumWorkers, ResourceHints};
+use crate::error::Checked;
+use crate::pipeline_option::PipelineOption::{Experiments, MachineType, MaxNumWorkers, NumWorkers};
 
-const UNKNOWN: &str = "${}";
 /// The most that names may expand to in all, and the deepest that an expression is followed.
 const MOST_VALUES: usize = 1_000_000;
 const MAX_DEPTH: usize = 100;
@@ -29,19 +27,33 @@ struct Reader {
     statements: Vec<Value>,
     values: usize,
     depth: usize,
+    /// The `if`s and the like that are open.
+    branches: usize,
+    /// Whether it is only assignments, as a part of a call is. In a program, `max_workers = 3` could be of anything.
+    is_fragment: bool,
 }
 
 pub(super) fn jobs(text: &str) -> Checked<Vec<Launch>> {
     // A few lines copied out of a dictionary or a call need their brackets back.
     let forms = [text.to_owned(), format!("{{{text}\n}}"), format!("dict({text}\n)")];
     let Some(parsed) = forms.iter().find_map(|form| parse_module(form).ok()) else { return Ok(Vec::new()) };
-    let mut reader = Reader::default();
+    let mut reader = Reader { is_fragment: parsed.syntax().body.iter().all(Stmt::is_assign_stmt), ..Reader::default() };
     reader.visit_body(&parsed.syntax().body);
     let shared = reader.names.get("default_args").map(|(value, _)| value);
-    let operators = reader.operators.into_iter().map(|(class, arguments)| operator(&class, arguments, shared));
+    let launches = |(class, arguments): &(String, Value)| {
+        class.contains("Dataflow")
+            || class.contains("Beam")
+            || arguments.to_string().to_lowercase().contains("dataflow")
+    };
+    let operators =
+        reader.operators.into_iter().filter(launches).map(|(class, arguments)| operator(&class, arguments, shared));
     let mut jobs = operators.collect::<Checked<Vec<_>>>()?;
     jobs.retain(|job| job.settings.iter().any(|it| option(&it.name).is_some()));
-    if jobs.is_empty() { Ok(vec![together(&reader.statements)?]) } else { Ok(jobs) }
+    if jobs.is_empty() {
+        jobs.push(Launch::default());
+        reader.statements.iter().try_for_each(|statement| jobs[0].agree_with(tree::job(statement)?))?;
+    }
+    Ok(jobs)
 }
 
 fn operator(class: &str, mut arguments: Value, shared: Option<&Value>) -> Checked<Launch> {
@@ -65,24 +77,36 @@ fn operator(class: &str, mut arguments: Value, shared: Option<&Value>) -> Checke
     Ok(job)
 }
 
-/// Which of two statements runs is not known, so they must agree.
-fn together(statements: &[Value]) -> Checked<Launch> {
-    let mut all = Launch::default();
-    for statement in statements {
-        let Launch { settings, warnings, .. } = tree::job(statement)?;
-        let differs = |new: &&Setting| {
-            let single = sizing(&new.name).filter(|it| !LISTS.contains(it) && *it != ResourceHints);
-            single.is_some() && all.settings.iter().any(|old| sizing(&old.name) == single && old.value != new.value)
-        };
-        if let Some(Setting { name, .. }) = settings.iter().find(differs) {
-            return Err(Problem::plain(format!("`{name}` is set in two ways"))
-                .help("give only the lines that hold for this job"));
+/// What a name holds if it may have either value. A table keeps the entries that the two agree on.
+fn either(one: &Value, other: &Value) -> Value {
+    match (one, other) {
+        _ if one == other => one.clone(),
+        (Value::Object(a), Value::Object(b)) => {
+            a.keys().chain(b.keys()).map(|key| (key.clone(), either(&one[key], &other[key]))).collect()
         }
-        let new: Vec<_> = settings.into_iter().filter(|it| !all.settings.contains(it)).collect();
-        all.settings.extend(new);
-        all.warnings.extend(warnings);
+        _ => UNKNOWN.into(),
     }
-    Ok(all)
+}
+
+/// `+`, `|`, `update`, `extend` and their kin.
+fn joined(left: Value, right: Value) -> Value {
+    match (left, right) {
+        (Value::Array(left), Value::Array(right)) => [left, right].concat().into(),
+        (Value::Array(known), _) | (_, Value::Array(known)) => [known, vec![UNKNOWN.into()]].concat().into(),
+        (Value::Object(left), Value::Object(right)) => left.into_iter().chain(right).collect(),
+        (Value::Object(known), _) | (_, Value::Object(known)) => {
+            known.into_iter().chain([("**".into(), UNKNOWN.into())]).collect()
+        }
+        (Value::String(left), Value::String(right)) => (left + &right).into(),
+        (Value::String(left), Value::Number(right)) if left != UNKNOWN => format!("{left}{right}").into(),
+        _ => UNKNOWN.into(),
+    }
+}
+
+/// Text whose fields `%` or `format` fills in.
+fn filled(text: &Value) -> Option<Value> {
+    let word = |word: &str| word.find(['%', '{']).map_or(word.into(), |field| format!("{}{UNKNOWN}", &word[..field]));
+    Some(text.as_str()?.split(' ').map(word).collect::<Vec<_>>().join(" ").into())
 }
 
 fn last_name(expression: &Expr) -> Option<&str> {
@@ -96,21 +120,37 @@ fn last_name(expression: &Expr) -> Option<&str> {
 
 impl Visitor<'_> for Reader {
     fn visit_stmt(&mut self, statement: &Stmt) {
-        let assigned = match statement {
-            Stmt::Assign(it) => Some((&it.targets[0], &*it.value)),
-            Stmt::AnnAssign(it) => it.value.as_deref().map(|value| (&*it.target, value)),
-            _ => None,
+        let before = self.values;
+        let (target, value) = match statement {
+            Stmt::Assign(it) => (&it.targets[0], self.value(&it.value)),
+            Stmt::AnnAssign(it) if let Some(value) = &it.value => (&*it.target, self.value(value)),
+            Stmt::AugAssign(it) => {
+                let (old, more) = (self.value(&it.target), self.value(&it.value));
+                (
+                    &*it.target,
+                    if matches!(it.op, Operator::Add | Operator::BitOr) { joined(old, more) } else { UNKNOWN.into() },
+                )
+            }
+            _ => {
+                let may_not_run =
+                    matches!(statement, Stmt::If(_) | Stmt::For(_) | Stmt::While(_) | Stmt::Try(_) | Stmt::Match(_));
+                self.branches += usize::from(may_not_run);
+                walk_stmt(self, statement);
+                return self.branches -= usize::from(may_not_run);
+            }
         };
-        let Some((target, expression)) = assigned else { return walk_stmt(self, statement) };
-        let (before, value) = (self.values, self.value(expression));
-        let name = last_name(target).unwrap_or_default();
-        if target.is_name_expr() {
-            self.names.insert(name.into(), (value.clone(), self.values - before));
+        let (name, size) = (last_name(target).unwrap_or_default(), self.values - before);
+        let entry = || [(name, value.clone())].into_iter().collect::<Value>();
+        match target {
+            Expr::Name(_) => self.bind(name, value.clone(), size),
+            Expr::Subscript(it) => self.add_to(&it.value, entry()),
+            _ => {}
         }
-        // A constant in capitals counts where it is used, and so does what a call makes.
-        let is_a_setting =
-            name.chars().any(char::is_lowercase) && (option(name).is_some() || !expression.is_call_expr());
-        self.statements.push(if is_a_setting { [(name, value)].into_iter().collect() } else { value });
+        // A constant in capitals counts where it is used.
+        let is_an_option = option(name).is_some() && (self.is_fragment || !target.is_name_expr());
+        let is_a_table = option(name).is_none() && (value.is_object() || value.is_array());
+        let is_named = name.contains(char::is_lowercase) && (is_an_option || is_a_table);
+        self.statements.push(if is_named { entry() } else { value });
     }
 
     fn visit_expr(&mut self, expression: &Expr) {
@@ -120,6 +160,24 @@ impl Visitor<'_> for Reader {
 }
 
 impl Reader {
+    fn bind(&mut self, name: &str, value: Value, size: usize) {
+        let value =
+            self.names.get(name).filter(|_| self.branches > 0).map(|(old, _)| either(old, &value)).unwrap_or(value);
+        self.names.insert(name.into(), (value, size));
+    }
+
+    /// Changes a list or a table in place.
+    fn add_to(&mut self, target: &Expr, more: Value) {
+        let (before, old) = (self.values, self.value(target));
+        if let Expr::Name(name) = target {
+            self.bind(name.id.as_str(), joined(old, more), self.values - before + 1);
+        } else if let Some(name) =
+            target.as_subscript_expr().and_then(|it| it.value.as_name_expr()).filter(|_| tree::has_options(&more))
+        {
+            self.bind(name.id.as_str(), UNKNOWN.into(), 1);
+        }
+    }
+
     fn value(&mut self, expression: &Expr) -> Value {
         self.values += 1;
         if self.values > MOST_VALUES || self.depth > MAX_DEPTH {
@@ -159,6 +217,11 @@ impl Reader {
                     |key: &Expr| key.as_string_literal_expr().map_or(UNKNOWN, |key| key.value.to_str()).to_owned();
                 self.table(dict.items.iter().map(|item| (item.key.as_ref().map(key), &item.value))).into()
             }
+            Expr::BinOp(it) if matches!(it.op, Operator::Add | Operator::BitOr) => {
+                joined(self.value(&it.left), self.value(&it.right))
+            }
+            Expr::BinOp(it) if it.op == Operator::Mod => filled(&self.value(&it.left))?,
+            Expr::If(it) => either(&self.value(&it.body), &self.value(&it.orelse)),
             Expr::Call(call) => self.call(call)?,
             _ => return None,
         })
@@ -195,6 +258,9 @@ impl Reader {
         } else if name == "add_argument" {
             return Some(Value::Null);
         }
+        let keywords = call.arguments.keywords.iter().map(|it| (it.arg.as_ref().map(ToString::to_string), &it.value));
+        let mut arguments = self.table(keywords);
+        let plain: Vec<_> = call.arguments.args.iter().map(|argument| self.value(argument)).collect();
         let holders = [
             "Operator",
             "Options",
@@ -206,10 +272,32 @@ impl Reader {
             "dict",
             "from_dictionary",
         ];
-        holders.iter().find(|ending| name.ends_with(*ending))?;
-        let keywords = call.arguments.keywords.iter().map(|it| (it.arg.as_ref().map(ToString::to_string), &it.value));
-        let mut arguments = self.table(keywords);
-        arguments.insert("*".into(), call.arguments.args.iter().map(|argument| self.value(argument)).collect());
+        if let Some(method) =
+            call.func.as_attribute_expr().filter(|_| ["format", "update", "extend", "append"].contains(&name))
+        {
+            let more = match name {
+                "format" => return filled(&self.value(&method.value)),
+                "append" => plain.into(),
+                "update" => plain.into_iter().fold(arguments.into(), joined),
+                _ => plain.into_iter().next()?,
+            };
+            self.add_to(&method.value, more.clone());
+            return Some(more);
+        } else if !holders.iter().any(|ending| name.ends_with(ending)) {
+            // It may hand its arguments on to the job, or not. Pools of threads and loaders of data have workers of their own.
+            arguments.retain(|key, value| {
+                value.is_object()
+                    || value.is_array()
+                    || sizing(key).is_some() && !["Executor", "Pool", "Loader"].iter().any(|it| name.contains(it))
+            });
+            arguments
+                .values_mut()
+                .filter(|value| !value.is_object() && !value.is_array())
+                .for_each(|value| *value = UNKNOWN.into());
+            self.statements.extend(plain.into_iter().filter(|value| !value.is_string()).chain([arguments.into()]));
+            return Some(UNKNOWN.into());
+        }
+        arguments.insert("*".into(), plain.into());
         if !name.ends_with("Operator") {
             return Some(arguments.into());
         }

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::command::{self, comma_flags};
-use super::{Launch, Resource, Setting, sizing};
+use super::{Launch, Resource, Setting, UNKNOWN, sizing};
 use crate::catalogue::option;
 use crate::error::{Checked, Problem, folded};
 use crate::features::{AT_LEAST_ONCE, EXACTLY_ONCE};
@@ -65,6 +65,10 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
+pub(super) fn has_options(value: &Value) -> bool {
+    first_option(value).is_some()
+}
+
 /// The first sizing option that is a key anywhere in it.
 fn first_option(value: &Value) -> Option<&str> {
     let own = value.as_object().into_iter().flatten().find(|(key, _)| sizing(key).is_some_and(|it| it != Streaming));
@@ -85,9 +89,15 @@ impl Launch {
                 entries.into_iter().try_for_each(|(key, name, value)| self.read_entry(&key, name, value, has_own))
             }
             Value::Array(list) if list.iter().any(|item| item.as_str().is_some_and(|it| it.starts_with('-'))) => {
-                self.read_command(list.iter().map(|item| scalar(item).unwrap_or("${}".into())))
+                self.read_command(list.iter().map(|item| scalar(item).unwrap_or(UNKNOWN.into())))
             }
-            Value::Array(list) => list.iter().try_for_each(|item| self.read(item, has_own)),
+            Value::Array(list) => {
+                let mut all = Self::default();
+                list.iter().try_for_each(|item| all.agree_with(job(item)?))?;
+                self.settings.extend(all.settings);
+                self.warnings.extend(all.warnings);
+                Ok(())
+            }
             Value::String(text) if text.contains("--") => self.read_command([text.clone()]),
             _ => Ok(()),
         }
@@ -114,6 +124,7 @@ impl Launch {
                 };
                 self.warnings
                     .push(format!("`{}` in `{name}` is left out: {why}", first_option(value).unwrap_or_default()));
+                self.read_entry("location", "location", &value["location"], false)?;
             }
             "pipeline" if value.is_object() => {}
             "location" if !text.is_empty() && !has_own => put("region", text),
@@ -135,7 +146,7 @@ impl Launch {
                 return Err(problem
                     .help("write its entries in its place; for Terraform, give the output of `terraform show -json`"));
             }
-            _ if has_own && !value.is_object() => put(name, ""),
+            _ if has_own && !value.is_object() && key != "*" => put(name, ""),
             _ => self.read(value, OVERRIDES.contains(&key))?,
         }
         Ok(())
@@ -157,7 +168,7 @@ impl Launch {
             let is_a_size = matches!(modelled, Some(NumWorkers | MaxNumWorkers | DiskSizeGb));
             value.is_empty()
                 || is_a_size && value == "0"
-                || modelled.is_none() && (value == "false" || value.contains("${"))
+                || modelled.is_none() && value == "false"
                 || value.ends_with("_UNKNOWN")
                 || value.ends_with("_UNSPECIFIED")
         };

@@ -11,6 +11,8 @@ use crate::monitoring::{self, MetricKind, Point, Series};
 /// Series that differ in these are the same elements at several places, and so must not be added up.
 const PLACES: [&str; 5] = ["subscription_id", "topic_id", "job_id", "ptransform", "pcollection"];
 
+const LONG_GAP: Seconds = Seconds(3600.0);
+
 /// `wanted` is the value of a label, and chooses among the series.
 pub(super) fn profile(text: &str, wanted: Option<&str>) -> Checked<Profile> {
     let mut all = monitoring::read(text)?;
@@ -48,15 +50,24 @@ pub(super) fn profile(text: &str, wanted: Option<&str>) -> Checked<Profile> {
         *rate += change;
         Some((Seconds((at - start) as f64), ((*rate * 1e6).round() / 1e6).max(0.0)))
     });
-    Ok(Profile { rates: rates.collect(), per: Ok(Seconds(1.0)), clock: Some(Clock::utc(start as f64)) })
+    let rates: Vec<_> = rates.collect();
+    let gap = rates
+        .windows(2)
+        .filter(|pair| pair[0].1 == 0.0)
+        .map(|pair| pair[1].0 - pair[0].0)
+        .fold(Seconds::ZERO, Seconds::max);
+    let warning = (gap > LONG_GAP).then(|| format!("it has no point for {gap}, which is taken as no traffic"));
+    Ok(Profile { rates, warning, per: Ok(Seconds(1.0)), clock: Some(Clock::utc(start as f64)) })
 }
 
 /// The elements in each interval.
 fn counts(series: &Series) -> Checked<Vec<Point>> {
     let kind = &series.metric.kind;
-    let is_googles = ["pubsub.", "dataflow.", "compute."].iter().any(|service| kind.starts_with(service));
     let is_count = kind.ends_with("_count") && !kind.ends_with("request_count") || kind.ends_with("/message_sizes");
-    if kind.contains("byte") || is_googles && !is_count {
+    // Of a user's own metrics, a gauge could be anything.
+    let is_googles = ["pubsub.", "dataflow.", "compute."].iter().any(|service| kind.starts_with(service));
+    let is_own_count = !is_googles && (series.metric_kind != MetricKind::Gauge || kind.ends_with("rate"));
+    if kind.contains("byte") || !is_count && !is_own_count {
         let help = "fetch a count of elements, such as pubsub.googleapis.com/subscription/sent_message_count";
         return Err(Problem::plain(format!("{kind} does not count elements that arrive")).help(help));
     }

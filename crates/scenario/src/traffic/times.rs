@@ -29,6 +29,22 @@ const DATES: [&str; 12] = [
     "%a %b %d %Y",
 ];
 const CLOCKS: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%I %p"];
+/// Where several places use the same letters, the commonest.
+const NAMED_ZONES: [(&str, &str); 13] = [
+    (" PST", "-08"),
+    (" PDT", "-07"),
+    (" MST", "-07"),
+    (" MDT", "-06"),
+    (" CST", "-06"),
+    (" CDT", "-05"),
+    (" EST", "-05"),
+    (" EDT", "-04"),
+    (" BST", "+01"),
+    (" CET", "+01"),
+    (" CEST", "+02"),
+    (" IST", "+0530"),
+    (" JST", "+09"),
+];
 const ZONES: [&str; 3] = ["", "%z", "%:z"];
 
 pub(super) fn is_timestamp(cell: &str) -> bool {
@@ -57,6 +73,14 @@ pub(super) fn read(
     dates: Option<Dates>,
 ) -> Checked<(Vec<f64>, Option<Clock>)> {
     let first = cells.first().map_or("", |(_, text)| text);
+    if let Some(spelt) = with_marks(cells) {
+        return read(
+            &cells.iter().zip(&spelt).map(|(&(line, _), text)| (line, text.as_str())).collect::<Vec<_>>(),
+            separator,
+            heading,
+            dates,
+        );
+    }
     let least = |times: &[f64]| times.iter().copied().fold(f64::INFINITY, f64::min);
     let from_least = |times: &[f64], unit: f64| {
         let start = least(times);
@@ -91,6 +115,20 @@ pub(super) fn read(
         }
         _ => Ok((times.into_iter().map(|time| time * unit.unwrap_or(1.0)).collect(), None)),
     }
+}
+
+/// Dates such as `20261001`, or times such as `0900`, with their marks put in.
+fn with_marks(cells: &[Cell]) -> Option<Vec<String>> {
+    let has_zero = cells.iter().any(|(_, text)| text.starts_with('0'));
+    let marked = |(_, text): &Cell| match text.len() {
+        _ if !text.bytes().all(|digit| digit.is_ascii_digit()) => None,
+        8 if text.starts_with("20") => {
+            Some(format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..])).filter(|it| is_timestamp(it))
+        }
+        4 if has_zero => Some(format!("{}:{}", &text[..2], &text[2..])).filter(|it| is_clock(it)),
+        _ => None,
+    };
+    cells.iter().map(marked).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
 }
 
 /// Clock times that run one way, but for a jump of over half a day the other way, have passed midnight there.
@@ -169,7 +207,9 @@ fn timestamp(text: &str, date_format: &str) -> Option<Clock> {
     let date =
         strtime::parse(date_format, date).and_then(|date| date.to_date()).ok().filter(|date| date.year() >= 1969)?;
 
-    let rest = text[clock_at..].replace("GMT", "").replace("UTC", "").replace('Z', "");
+    let rest =
+        NAMED_ZONES.iter().find_map(|(name, offset)| Some(format!("{}{offset}", text[clock_at..].strip_suffix(name)?)));
+    let rest = rest.as_deref().unwrap_or(&text[clock_at..]).replace("GMT", "").replace("UTC", "").replace('Z', "");
     let (clock, zone) = rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len()));
     let clock = if clock.is_empty() { jiff::civil::Time::midnight() } else { time_of_day(clock)? };
     let zone = if zone.trim().len() == 3 { format!("{}00", zone.trim()) } else { zone.trim().into() };

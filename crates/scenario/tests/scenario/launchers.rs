@@ -38,6 +38,31 @@ with DAG("nightly", default_args={"retries": 1}) as dag:
     wait >> run
 "#;
 
+const SCRIPT: &str = r#"#!/bin/bash
+export MACHINE="n2-highmem-8"; WORKERS=${1:-7}
+DAY=$(date +%F)
+FLAGS=(
+  --num_workers "$WORKERS"
+)
+FLAGS+=(--autoscaling_algorithm=NONE)
+mysql -uroot -pS3CRET db
+gcloud builds submit --machine-type=e2-highcpu-8 --region=asia-east1 . &&
+  python job.py --runner=DataflowRunner --day=$DAY --machine_type ${MACHINE} "${FLAGS[@]}" $MORE
+echo "if it dies, try --machine_type=n2-highmem-16"
+"#;
+
+const MUTATED: &str = r#"
+import sys
+max_workers = 3
+pool = ThreadPoolExecutor(max_workers=max_workers)
+options = {"num_workers": 5}
+options["num_workers"] = 3 if False else 3
+options.update({"num_workers": 7}, machine_type="n2-" + "highmem-8")
+options |= {"autoscaling_algorithm": "NONE"}
+BeamRunPythonPipelineOperator(pipeline_options=options)
+DataprocCreateClusterOperator(num_workers=2, region="asia-east1")
+"#;
+
 #[test]
 fn every_launcher_gives_the_same_job() {
     let forms = [
@@ -46,6 +71,10 @@ fn every_launcher_gives_the_same_job() {
         "#!/bin/sh\r\n# num_workers was 3\r\npython a.py --day $(date +%F) \\\r\n --machine_type n2-highmem-8 --num_workers=7 --autoscaling_algorithm=NONE\r\n",
         "gcloud dataflow yaml run j --pipeline-options=machine_type=n2-highmem-8,num_workers=7,autoscaling_algorithm=NONE",
         "machine_type=n2-highmem-8 num_workers=7 autoscaling_algorithm=NONE",
+        SCRIPT,
+        "./gradlew run --max-workers=2 --args='--workerMachineType=n2-highmem-8 --numWorkers=7 --autoscalingAlgorithm=NONE'",
+        MUTATED,
+        "module \"job\" {\n source = \"terraform-google-modules/dataflow/google\"\n machine_type = \"n2-highmem-8\"\n parameters = { numWorkers = 7, autoscalingAlgorithm = \"NONE\" }\n}",
         FLEX,
         "  machine_type = \"n2-highmem-8\"\n  num_workers = 7\n  autoscaling_algorithm = \"NONE\"",
         r#"{"planned_values": {"root_module": {"child_modules": [{"resources": [{"type": "google_dataflow_flex_template_job",
@@ -71,6 +100,9 @@ fn what_is_left_out_is_named() {
     assert_warns(&pasted(FLEX).unwrap(), "own flags: --input");
     assert_warns(&pasted(FLEX).unwrap(), "taken at their defaults");
     assert_warns(&pasted(DAG).unwrap(), "`max_num_workers` in `dataflow_config` is left out");
+    assert_warns(&pasted(SCRIPT).unwrap(), "`${MORE}` is not set here");
+    assert!(!pasted(SCRIPT).unwrap().warnings().concat().contains("S3CRET"));
+    assert!(batch("").with_flags(&["--columns", "id", "machine_type"]).is_ok());
     let query = batch("").with_flags(&["--query", "SELECT machine_type FROM t WHERE num_workers=1"]).unwrap();
     assert_eq!(query.job().unwrap(), job(&[]));
     let classic = "DataflowTemplatedJobStartOperator(task_id='t', options={'maxWorkers': 9, 'diskSizeGb': 99})";
@@ -93,6 +125,13 @@ fn what_was_seen_and_not_understood_is_refused() {
         (r#"{"numWorkers": "{{ params.n }}"}"#, "worked out at launch"),
         ("BeamRunJavaPipelineOperator(pipeline_options={**load(), 'project': 'p'})", "worked out at launch"),
         ("if big:\n  o = {'numWorkers': 9}\nelse:\n  o = {'numWorkers': 1}", "set in two ways"),
+        ("python a.py --num_workers 7\npython b.py --num_workers 70", "2 jobs: a.py, b.py"),
+        ("N=2\nif [ $PROD ]; then N=50; fi\npython a.py --num_workers $N", "worked out at launch"),
+        ("import a\nN = 5\nif prod:\n  N *= 8\nPipelineOptions(num_workers=N)", "worked out at launch"),
+        ("argv = ['--project=p', '--num_workers=%d' % n]", "worked out at launch"),
+        ("argv = ['--project=p']\nargv.append('--machine_type={}'.format(m))", "worked out at launch"),
+        ("import a\nlaunch(['--project=p'], num_workers=50)", "worked out at launch"),
+        ("steps:\n- args: ['--num_workers=7']\n- args: ['--num_workers=70']\n", "set in two ways"),
         ("sbt \"runMain Job --optionsFile=prod.txt\"", "--options-from"),
         (&"[".repeat(10_000), "nested"),
     ];

@@ -34,6 +34,9 @@ fn every_export_of_one_series_reads_the_same() {
         "time,messages per minute\n0,60000\n1800,180030\n",
         "time,Requests (msgs/5min)\n0,300000\n1800,900150\n",
         "time,eventsPerHour\n0,3600000\n1800,10801800\n",
+        "time,Events/s (thousands)\n0,1\n1800,3.0005\n",
+        "Orders a minute\ntime,orders\n0900,60000\n0930,180030\n",
+        "time,topics/d-events\n2026-11-01 01:45 PDT,1000\n2026-11-01 01:15 PST,3000.5\n",
         "time,RPM\n0,60000\n1800,180030\n",
         "time,rate\n0,60000/min\n1800,180030/min\n",
         "at,rate\n0 s,1000/s\n30 min,3000.5/s\n",
@@ -60,6 +63,8 @@ fn what_could_be_read_two_ways_is_refused_with_its_line() {
         ("day,rate\n01/02/2026,1\n02/02/2026,1\n", "two ways"),
         ("day,rate\n01/01/2026 00:00,1\n02/01/2026 00:00,1\n03/01/2026 00:00,1\n", "month_first"),
         ("at,message count\n0,1\n3600,1\n", "per = "),
+        ("at,Daily peak\n0,1\n3600,1\n", "per = "),
+        ("at,messages (1m)\n0,1\n3600,1\n", "per = "),
         ("at,MB/s\n0,1\n3600,1\n", "is of bytes"),
         ("at,rate\n0,1/s\n60,1/min\n", "line 3 has another unit"),
         ("at,rate\n0,1\n0,2\n", "lines 2 and 3"),
@@ -82,6 +87,11 @@ fn a_key_settles_what_reads_two_ways() {
         [read("day_first"), read("month_first")],
         [86_400.0, 31.0 * 86_400.0].map(|next| [(0.0, 1.0), (next, 0.0)])
     );
+}
+
+#[test]
+fn dates_need_no_marks() {
+    assert_eq!(read("20261031,1\n20261101,2\n", "").unwrap(), [(0.0, 1.0), (86_400.0, 2.0)]);
 }
 
 #[test]

@@ -144,6 +144,7 @@ fn unread(fit: &Fit, run: &Run) -> Vec<Vec<Measure>> {
     let steps = run.steps.iter().enumerate().filter(|(_, step)| fitted(&step.name));
     let wall_times = steps.map(|(index, step)| Measure::WallTime(index, step.name.clone())).collect();
     let mut readings = vec![vec![Measure::CpuUtilization], wall_times, vec![Measure::PeakMemory]];
+    readings.retain(|reading| run.streaming.is_none() || reading != &[Measure::PeakMemory]);
     for reading in &mut readings {
         reading.retain(|measure| fit.trials[0].figures.iter().all(|(seen, _)| seen != measure));
     }

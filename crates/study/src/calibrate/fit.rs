@@ -141,6 +141,10 @@ impl Fit<'_> {
     pub(super) fn unmoved(&self) -> Vec<bool> {
         let here = self.residuals(&self.at());
         let mut unmoved: Vec<_> = here.iter().map(|error| (FLAT..NO_FIGURE).contains(&error.abs())).collect();
+        // More memory kills the job before it shows in the figure, but does move it.
+        let fits_memory = self.unknowns.iter().any(|it| it.path.contains(".memory."));
+        let figures = self.trials.iter().flat_map(|trial| &trial.figures);
+        unmoved.iter_mut().zip(figures).for_each(|(unmoved, (it, _))| *unmoved &= !(fits_memory && it.is_of_memory()));
         for (axis, by) in (0..self.unknowns.len()).flat_map(|axis| [(axis, 2.3), (axis, -2.3), (axis, 4.6)]) {
             if !unmoved.contains(&true) {
                 break;

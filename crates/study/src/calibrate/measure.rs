@@ -90,6 +90,22 @@ impl Measure {
         }
     }
 
+    pub(super) fn is_of_cpu_use(&self) -> bool {
+        matches!(self, Self::CpuUtilization | Self::Stretch(Metric::CpuUtilization, ..))
+    }
+
+    /// Or how much work it does.
+    pub(super) fn shows_the_pool(&self) -> bool {
+        matches!(
+            self,
+            Self::Workers
+                | Self::VcpuHours
+                | Self::Cost
+                | Self::WallTime(..)
+                | Self::Stretch(Metric::Workers | Metric::Vcpus, ..)
+        )
+    }
+
     pub(super) fn is_of_memory(&self) -> bool {
         matches!(self, Self::PeakMemory | Self::Overfill | Self::Stretch(Metric::Memory, ..))
     }

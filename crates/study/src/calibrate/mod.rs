@@ -99,7 +99,7 @@ pub fn calibrate(scenario: &Scenario, progress: &dyn Progress) -> Result<Calibra
     let watched = observed.iter().enumerate().map(|(place, run)| scenario.with(&run.set)?.watched(place));
     let watched = watched.collect::<Result<Vec<_>, _>>()?;
     let trial = |(run, watched): (&Observed, &Vec<Watched>)| {
-        let over_time = watched.iter().flat_map(Measure::over_time);
+        let over_time = watched.iter().filter(|_| run.died != Some(true)).flat_map(Measure::over_time);
         Trial { set: run.set.clone(), figures: Measure::observed(run, &steps).into_iter().chain(over_time).collect() }
     };
     let trials: Vec<_> = observed.iter().zip(&watched).map(trial).collect();
@@ -192,10 +192,22 @@ fn check_run(scenario: &Scenario, place: usize, run: &Observed, trial: &Trial, j
         let help = "add the service option `enable_streaming_engine_resource_based_billing`";
         return refuse("compute_units_per_hour", "this job is not billed by compute unit", help);
     }
-    let is_full = run.peak_memory.is_some_and(|peak| peak > job.options.machine.memory * AT_THE_LIMIT);
+    let is_full = trial
+        .figures
+        .iter()
+        .any(|(it, bytes)| it.is_of_memory() && *bytes > job.options.machine.memory.0 * AT_THE_LIMIT);
     if is_full && run.died.is_none() && job.options.vertical_scaling.is_none() && !job.options.right_fitting {
         let help = "if it died there, add `outcome = \"out_of_memory\"`; if not, `outcome = \"succeeded\"`";
         return refuse("peak_memory", "this peak is the VM's whole memory, so the job may have needed more", help);
+    }
+    let has = |wanted: fn(&Measure) -> bool| trial.figures.iter().any(|(it, _)| wanted(it));
+    if job.is_streaming()
+        && job.options.autoscaling.is_some()
+        && has(Measure::is_of_cpu_use)
+        && !has(Measure::shows_the_pool)
+    {
+        let help = "add the pool's size: `job/current_num_vcpus` in `monitoring`, or `vcpu_hours`";
+        return refuse("cpu_utilization", "an autoscaler holds CPU use near its target whatever the steps cost", help);
     }
     if trial.figures.is_empty() {
         refuse("outcome", "this observed run holds no measurement", "add its `duration`")

@@ -1,8 +1,8 @@
 //! Remedies for a full worker, from <https://cloud.google.com/dataflow/docs/guides/troubleshoot-oom>.
 
 use dfsim_core::{Bytes, Kind, MemoryPart, Scope, Sdk, Step, View};
-use dfsim_scenario::PipelineOption::Experiments;
-use dfsim_scenario::{MachineType, Unit, custom_machine, machines};
+use dfsim_scenario::PipelineOption::{self, Experiments};
+use dfsim_scenario::{MachineType, Set, Unit, Value, custom_machine, machines};
 
 use super::remedy::{Change, Strengths, at_each, obvious};
 use crate::changes::{self, set, step_path};
@@ -15,8 +15,8 @@ const ALL_ROUNDER: &str = "n2d";
 
 impl Case {
     pub(super) fn more_room(&self) -> Vec<Strengths> {
-        if let Some(guessed) = self.guessed_memory().filter(|_| self.run.oom_kills > 0) {
-            return vec![self.room_for_a_guess(guessed)];
+        if let safe @ [_, ..] = &self.safe_in_any_scope()[..] {
+            return vec![safe.to_vec()];
         }
         let (run, memory) = (&self.run, &self.run.memory);
         let (threads, unit) = (f64::from(run.threads_peak), f64::from(changes::threads_per_unit(&self.job, run)));
@@ -47,6 +47,31 @@ impl Case {
         ));
         all.push(obvious(self.larger_pool([2.0])));
         all
+    }
+
+    /// Empty unless the job dies of memory that is a guess, and some machine would hold it.
+    fn safe_in_any_scope(&self) -> Strengths {
+        self.guessed_memory()
+            .filter(|_| self.run.oom_kills > 0)
+            .map(|guessed| self.room_for_a_guess(guessed))
+            .unwrap_or_default()
+    }
+
+    /// For such a job, the lists of `[plan]` that keep to that machine, and to the job's own processes and threads.
+    pub(crate) fn plan_for_a_guess(&self) -> Option<Set> {
+        let safe =
+            self.safe_in_any_scope().into_iter().next().filter(|it| it.action.change == Change::RoomForAGuess)?;
+        let experiments = self.scenario.get(Experiments.name()).unwrap_or(Value::Array(Vec::new()));
+        let lists = [
+            (PipelineOption::MachineType, safe.action.name.into()),
+            (PipelineOption::HarnessThreads, self.job.options.threads.unwrap_or(0).into()),
+            (Experiments, experiments),
+        ];
+        let own = self.scenario.plan().ok()?;
+        let open = lists.into_iter().filter(|(option, _)| {
+            own.keys().all(|path| self.scenario.path(path).is_ok_and(|it| it.to_string() != option.name()))
+        });
+        Some(open.map(|(option, value)| (format!("plan.{option}"), Value::Array(vec![value]))).collect())
     }
 
     /// What the steps whose memory is a guess hold on the fullest VM, if that is much of it.

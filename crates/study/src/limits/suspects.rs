@@ -194,7 +194,7 @@ impl Case {
         }
         if job.options.autoscaling.is_some() {
             let from_the_start = |workers: u32| {
-                let floor = job.is_streaming().then(|| set(MinNumWorkers, workers)).unwrap_or_default();
+                let floor = if job.is_streaming() { set(MinNumWorkers, workers) } else { Default::default() };
                 [set(NumWorkers, workers), floor, changes::in_updates(scenario, MinNumWorkers, |_| workers)]
                     .into_iter()
                     .flatten()

@@ -20,6 +20,8 @@ pub enum Caveat {
     },
     /// It has less memory a vCPU than as given, and no step states its memory.
     UnstatedMemory,
+    /// The job dies of memory that is a guess, so the search kept its vCPUs, processes and threads.
+    GuessedMemory,
     /// It has so many threads in all, which wait for something that has no stated limit.
     MoreCallers {
         now: f64,

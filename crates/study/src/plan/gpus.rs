@@ -51,7 +51,7 @@ fn switch(scenario: &Scenario, job: &Job, kind: Option<&str>) -> Option<(Set, &'
     let Some(kind) = kind else { return Some((changes::without_gpus(scenario, job), named(changes::PLAIN_MACHINE)?)) };
     let mut changes = set(WorkerAccelerator, changes::accelerator(kind, false));
     changes.extend(set(DiskSizeGb, ((job.options.disk.size / Bytes::GIB) as u32).max(GPU_DISK_GB)));
-    changes.extend(job.options.flexrs.then(|| without(FlexrsGoal)).unwrap_or_default());
+    changes.extend(if job.options.flexrs { without(FlexrsGoal) } else { Default::default() });
     Some((changes, gpu_host(kind, 1)?))
 }
 

@@ -22,6 +22,7 @@ use crate::Progress;
 use crate::changes::set;
 use crate::confidence::{Confidence, Odds};
 use crate::lab::Lab;
+use crate::limits::Case;
 use crate::limits::{Symptom, cause};
 use crate::target::{Verdict, misses};
 pub use bolder::{Bet, Saving};
@@ -94,7 +95,9 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
     let scenario = &scenario.whole()?;
     let lab = Lab::new(scenario, progress);
     progress.expect(tuning::USUAL_RUNS);
-    let (offer, given) = (Offer::new(scenario)?, lab.run(&Set::new())?);
+    let given = lab.run(&Set::new())?;
+    let pinned = Case::new(&lab, &Set::new(), given.clone()).and_then(|case| case.plan_for_a_guess());
+    let offer = Offer::new(&scenario.with(&pinned.clone().unwrap_or_default())?)?;
     let mut search = Search::new(&lab, &offer, Confidence::new(&lab)?);
     let current = search.add_as_given(given);
     let other_kind = gpus::other_kind(&offer, scenario, &current.run);
@@ -104,7 +107,8 @@ pub fn plan(scenario: &Scenario, progress: &dyn Progress) -> Result<Plan, Error>
         return Err(error.with_help("`dfsim run` with one of them, by --set, says why"));
     };
 
-    let caveats = best.as_ref().map(|best| caveats::of(&lab, best, &current.run)).unwrap_or_default();
+    let mut caveats = best.as_ref().map(|best| caveats::of(&lab, best, &current.run)).unwrap_or_default();
+    caveats.extend(pinned.map(|_| Caveat::GuessedMemory));
     let like_best =
         |other: &dyn Fn(&Search, &Trial) -> Option<Trial>| Some(other(&search, best.as_ref()?)?.choice(&lab));
     Ok(Plan {

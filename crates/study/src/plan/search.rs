@@ -145,7 +145,7 @@ impl<'a> Search<'a> {
         }
         self.confirmed(|search, failed, explores| {
             let resized = search
-                .size_all([&[failed.pool.clone()], &search.leaders[..]].concat(), f64::INFINITY)
+                .size_all([std::slice::from_ref(&failed.pool), &search.leaders[..]].concat(), f64::INFINITY)
                 .filter(Trial::passes);
             // If the new draws ask much more of this kind of pool, another kind may now be the cheapest.
             if explores && !search.is_spent(1) && resized.is_none_or(|resized| resized.cost() > failed.cost() * TIE) {
