@@ -86,7 +86,7 @@ fn sweeps(group: &mut Group) {
 fn members(count: usize) -> Vec<(String, Scenario)> {
     let member = |place: usize| {
         let (name, set) = match place % 2 {
-            0 => ("fleet-stream", "job.scale=0.6".into()),
+            0 => ("fleet-stream", "job={ scale = 0.6, duration = \"1 day\" }".into()),
             _ => ("fleet-nightly", format!("job.starts_at={} min", place * 97 % 1200)),
         };
         let text = EXAMPLES.iter().find(|example| example.name == name).unwrap().text;
@@ -97,7 +97,7 @@ fn members(count: usize) -> Vec<(String, Scenario)> {
 
 fn fleets(group: &mut Group) {
     for count in [30, 300] {
-        let (fill, prepare) = (count as u32 * 14, || members(count));
+        let (fill, prepare) = (count as u32 * 12, || members(count));
         bench(group, &format!("{count}-apart"), prepare, |all| {
             all.chunks(1).map(|one| fleet(one, None, &()).unwrap()).collect::<Vec<_>>()
         });

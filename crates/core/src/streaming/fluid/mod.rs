@@ -313,7 +313,10 @@ impl<'a> Server<'a> for Fluid<'a> {
             self.next_span = self.next_span.min(Seconds(1.0));
         }
         // A repeated period tells the services nothing, and in a fleet the other jobs depend on that.
-        if disturbed || services.ids().any(|service| services.is_shared || services.delay(service) > Seconds::ZERO) {
+        if services.is_shared && !services.ids().is_empty() {
+            self.repeats.stop();
+        }
+        if disturbed || services.ids().any(|service| services.delay(service) > Seconds::ZERO) {
             self.repeats.interrupt();
         }
         self.count_workers(&cluster.pools, now);

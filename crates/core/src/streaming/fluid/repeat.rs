@@ -86,6 +86,11 @@ impl Repeats {
         (self.noting, self.can_repeat) = (None, false);
     }
 
+    /// For the rest of the run.
+    pub(super) fn stop(&mut self) {
+        self.until = Instant::START;
+    }
+
     /// When the step must end.
     pub(super) fn due(&self) -> Instant {
         match &self.noting {
