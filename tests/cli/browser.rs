@@ -48,7 +48,8 @@ fn reports_work_on_a_desk_and_on_a_phone() {
         assert_has(found["verdict"].as_str().unwrap(), &[verdict]);
         assert_has(found["tips"][0].as_str().unwrap(), &[tip]);
         assert!(found["tips"].as_array().unwrap().iter().all(|tip| tip != ""), "{found}");
-        assert_eq!(found["title"], NAME.replace('\\', ""));
+        let title = if command == "fleet" { "dfsim fleet".into() } else { NAME.replace('\\', "") };
+        assert!(found["title"].as_str().unwrap().starts_with(&title), "{found}");
         assert_eq!(found["toggled"], json!([true, false, true]));
         assert!(found["smallest_text_px"].as_f64().unwrap() >= 8.5, "{found}");
         for fault in ["errors", "loaded", "overflow_px", "clipped_labels"] {

@@ -124,7 +124,7 @@ fn charts(target: &Target, forecast: &Forecast, [time, price]: [&str; 2]) -> Vec
     let if_done =
         |month: &Month, value| (month.result.streaming.is_some() || month.result.outcome.works()).then_some(value);
     let limit = target.deadline.or(target.max_latency).map(|limit| Rule::Y(limit.0, format!("Target: {limit}")));
-    let room = Series::new("")
+    let room = Series::new("Where it dies")
         .look(6)
         .points(Style::Dashed, all(forecast).map(|it| (f64::from(it.month), it.result.memory.limit.0)));
     vec![
