@@ -226,3 +226,20 @@ fn is_data(row: &csv::StringRecord) -> bool {
     row.iter().any(cells::is_number)
         && row.iter().filter(|cell| times::is_time(cell) || cells::is_number(cell)).count() >= 2
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_heading_that_may_be_a_count_is_warned_of() {
+        let warns = |heading: &str| {
+            let table = format!("time,{heading}\n00:00,100\n01:00,200\n");
+            profile(&table, None, None).unwrap().warning.is_some()
+        };
+        assert!(warns("messages"));
+        for heading in ["rate", "Value", "messages per minute"] {
+            assert!(!warns(heading), "{heading}");
+        }
+    }
+}

@@ -42,9 +42,9 @@ fn stated(words: &[String]) -> Option<f64> {
     after.or_else(|| RATES.iter().find(|(rate, _)| words.iter().any(|word| word == rate)).map(|&(_, seconds)| seconds))
 }
 
-/// Whether a heading that names no unit is at least that of a rate.
+/// Whether a heading that names no unit is that of a rate, or what monitoring tools call any metric that they export.
 pub(super) fn is_of_a_rate(heading: &str) -> bool {
-    heading.is_empty() || words(heading).iter().any(|word| ["rate", "throughput"].contains(&word.as_str()))
+    heading.is_empty() || words(heading).iter().any(|word| ["rate", "throughput", "value"].contains(&word.as_str()))
 }
 
 /// In lower case, with `per` for a slash, and a break wherever a capital or a digit starts or ends.
